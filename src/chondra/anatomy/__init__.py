@@ -1,0 +1,1 @@
+"""Surfaces, their alignment, and the statistics of the knee's shape."""

@@ -1,0 +1,63 @@
+"""Surfaces held as signed distance maps: millimetres, negative inside."""
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage, special
+from skimage.measure import label
+
+from chondra.arrays import Floats, Integers, Mask
+from chondra.sampling.separable import regrid
+from chondra.sampling.trilinear import gradient_directions, sample
+from chondra.volume import Grid, Volume, transform_points
+
+FAR_MM = 100.0
+
+
+def voxel_distance(mask: Mask, spacing: Floats) -> Floats:
+    """Signed distance to the centres of the mask's outermost voxels. The grid's faces are no surface."""
+    if mask.all() or not mask.any():
+        return np.full(mask.shape, -FAR_MM if mask.any() else FAR_MM, np.float32)
+    image = sitk.GetImageFromArray(mask.astype(np.uint8))
+    image.SetSpacing(spacing[::-1].tolist())
+    return sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True))
+
+
+def signed_distance(mask: Volume, grid: Grid) -> Volume:
+    """Smooth, sub-voxel distance to the surface of ``mask``, on an isotropic ``grid`` parallel to its own."""
+    step = float(grid.spacing[0])
+    filled = regrid(mask, grid).array
+    # Thick slices leave terraces, which would tilt the normals.
+    filled = ndimage.gaussian_filter(filled, np.maximum(mask.spacing / step - 1, 0) * 0.4, mode="nearest")
+    distance = voxel_distance(filled > 0.5, grid.spacing)
+    distance -= np.where(distance > 0, 0.3 * step, 0.8 * step).astype(np.float32)
+    # Next to the surface, how much of a voxel is filled places it better than whole voxels do.
+    near = np.abs(distance) < step
+    distance[near] = -0.5 * step * special.ndtri(np.clip(filled[near], 0.02, 0.98))
+    return Volume(ndimage.gaussian_filter(distance, 0.6, mode="nearest", radius=1), grid.affine)
+
+
+def project(distance: Volume, points: Floats) -> Floats:
+    """The closest surface point to each of (n, 3) points."""
+    return np.asarray(points - sample(distance, points)[:, None] * gradient_directions(distance, points))
+
+
+def stratified(points: Floats, cell_mm: float) -> Integers:
+    """Indices of evenly spread points: from each cubic cell, the one nearest to the mean of those in it."""
+    cells = np.floor(points / cell_mm).astype(np.int64) @ np.array([1 << 40, 1 << 20, 1])
+    _, cell, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    means = np.column_stack([np.bincount(cell, coordinate) for coordinate in points.T]) / counts[:, None]
+    order = np.lexsort((np.square(points - means[cell]).sum(axis=1), cell))
+    return np.asarray(order[np.cumsum(counts) - counts])
+
+
+def surface_points(distance: Volume, cell_mm: float) -> Floats:
+    """(n, 3) points on the surface, about ``cell_mm`` apart."""
+    shell = np.argwhere(np.abs(distance.array) < 0.5 * distance.spacing.max())
+    points = transform_points(distance.affine, shell)
+    return project(distance, points[stratified(points, cell_mm)])
+
+
+def largest_piece(mask: Mask) -> Mask:
+    """The largest face-connected component."""
+    pieces, count = label(mask, connectivity=1, return_num=True)
+    return mask if count < 2 else np.asarray(pieces == np.bincount(pieces[mask]).argmax())

@@ -1,0 +1,1 @@
+"""Scans, data sets and model files: the only code that knows formats."""

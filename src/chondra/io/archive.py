@@ -1,0 +1,68 @@
+"""Model files: one zip of JSON and plain arrays. Nothing in one is ever unpickled."""
+
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chondra.arrays import Array
+from chondra.errors import InputError
+from chondra.io.output import atomic
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 8 << 30
+PACKAGE_DATA = Path(__file__).parents[1] / "data"
+_HEADER = "model.json"
+
+
+@dataclass(frozen=True)
+class Archive:
+    """What a model file holds. ``files`` are stored as they are, such as ONNX graphs."""
+
+    method: str
+    settings: dict[str, Any]
+    provenance: dict[str, Any]
+    arrays: dict[str, Array] = field(default_factory=dict)
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+def write_archive(archive: Archive, path: Path) -> None:
+    header = {
+        "format_version": FORMAT_VERSION,
+        "method": archive.method,
+        "settings": archive.settings,
+        "provenance": {"chondra_version": version("chondra")} | archive.provenance,
+    }
+    with atomic(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as zipped:
+        for name, content in ({_HEADER: json.dumps(header, indent=1).encode()} | archive.files).items():
+            with zipped.open(name, "w") as member:
+                member.write(content)
+        for name, array in archive.arrays.items():
+            with zipped.open(f"{name}.npy", "w") as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def read_archive(path: Path) -> Archive:
+    if not path.is_file():
+        raise InputError(f"{path}: no such model file; check the path")
+    try:
+        with zipfile.ZipFile(path) as zipped:
+            if sum(member.file_size for member in zipped.infolist()) > MAX_UNPACKED_BYTES:
+                raise InputError(f"{path}: unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB; train on fewer knees")
+            header = json.loads(zipped.read(_HEADER))
+            if header["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path}: was written by a newer chondra; upgrade chondra to open it")
+            archive = Archive(header["method"], header["settings"], header["provenance"])
+            for name in zipped.namelist():
+                if name.endswith(".npy"):
+                    archive.arrays[name.removesuffix(".npy")] = np.load(zipped.open(name), allow_pickle=False)
+                elif name != _HEADER:
+                    archive.files[name] = zipped.read(name)
+            return archive
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, EOFError, OSError) as error:
+        raise InputError(f"{path}: is damaged or is not a chondra model; copy or train it again") from error

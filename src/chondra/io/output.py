@@ -1,0 +1,45 @@
+"""Writing that loses nothing."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from chondra.errors import InputError
+
+
+def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any long work, an output file that is an input or cannot be written."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; give a file name for the output")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path}: is also an input; choose another output")
+    with _explained(path):
+        tempfile.TemporaryFile(dir=next(folder for folder in path.absolute().parents if folder.exists())).close()
+
+
+def check_empty_folder(folder: Path) -> None:
+    """Refuse a folder whose files a new set of outputs could overwrite or be mixed with."""
+    if folder.is_dir() and any(folder.iterdir()):
+        raise InputError(f"{folder}: already holds files; choose a new or empty folder")
+    check_output(folder / "output")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A scratch path with the name of ``path``, moved into place with any companion files on success."""
+    with _explained(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent) as scratch:
+            yield Path(scratch) / path.name
+            # A header goes last, so that it never points at voxels that are not there yet.
+            for written in sorted(Path(scratch).iterdir(), key=lambda file: file.name == path.name):
+                written.replace(path.parent / written.name)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror}); choose another output") from error

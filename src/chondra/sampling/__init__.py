@@ -1,0 +1,1 @@
+"""Values of a volume between its voxels."""

@@ -1,0 +1,81 @@
+"""Trilinear interpolation at any points. Beyond the grid, its edge is repeated."""
+
+import numpy as np
+
+from chondra.arrays import Array, Floats
+from chondra.compiled import compiled, inlined
+from chondra.volume import Grid, Volume
+
+
+@inlined
+def cell(position: float, size: int) -> tuple[np.uint64, np.uint64, np.float32]:
+    """The voxels on either side of ``position`` and the weight of the second."""
+    clamped = min(max(position, 0.0), size - 1.0)
+    first = int(clamped)
+    # Unsigned indices spare numba its test for negative ones.
+    return np.uint64(first), np.uint64(min(first + 1, size - 1)), np.float32(clamped - first)
+
+
+@inlined
+def interpolate(array: Array, x: float, y: float, z: float) -> float:
+    """The value at a fractional index."""
+    i, i2, u = cell(x, array.shape[0])
+    j, j2, v = cell(y, array.shape[1])
+    k, k2, w = cell(z, array.shape[2])
+    one = np.float32(1)
+    a = array[i, j, k] * (one - w) + array[i, j, k2] * w
+    b = array[i, j2, k] * (one - w) + array[i, j2, k2] * w
+    c = array[i2, j, k] * (one - w) + array[i2, j, k2] * w
+    d = array[i2, j2, k] * (one - w) + array[i2, j2, k2] * w
+    value: float = (a * (one - v) + b * v) * (one - u) + (c * (one - v) + d * v) * u
+    return value
+
+
+@inlined
+def apply_matrix(m: Floats, x: float, y: float, z: float) -> tuple[float, float, float]:
+    return (
+        m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3],
+        m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3],
+        m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3],
+    )
+
+
+@compiled
+def _at_points(array: Array, to_index: Floats, points: Floats) -> Floats:
+    values = np.empty(len(points), np.float32)
+    for n in range(len(points)):
+        x, y, z = apply_matrix(to_index, points[n, 0], points[n, 1], points[n, 2])
+        values[n] = interpolate(array, x, y, z)
+    return values
+
+
+@compiled
+def fill_from(array: Array, to_index: Floats, out: Floats) -> None:
+    """Fill ``out``, whose indices ``to_index`` takes to those of ``array``."""
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            for k in range(out.shape[2]):
+                x, y, z = apply_matrix(to_index, i, j, k)
+                out[i, j, k] = interpolate(array, x, y, z)
+
+
+def sample(volume: Volume, points: Floats) -> Floats:
+    """Values at (..., 3) points in millimetres."""
+    flat = np.ascontiguousarray(points.reshape(-1, 3), np.float32)
+    values = _at_points(np.ascontiguousarray(volume.array), np.linalg.inv(volume.affine), flat)
+    return values.reshape(points.shape[:-1])
+
+
+def gradient_directions(volume: Volume, points: Floats, step_mm: float = 1.0) -> Floats:
+    """(n, 3) unit gradients at (n, 3) points; zero where the volume is flat."""
+    steps = np.eye(3) * step_mm
+    gradient = np.stack([sample(volume, points + step) - sample(volume, points - step) for step in steps], axis=-1)
+    return np.asarray(gradient / (np.sqrt(np.einsum("ni,ni->n", gradient, gradient))[:, None] + 1e-6))
+
+
+def resample(volume: Volume, grid: Grid, to_volume: Floats | None = None) -> Volume:
+    """``volume`` on ``grid``. ``to_volume`` takes the grid's millimetres to the volume's."""
+    to_millimetres = grid.affine if to_volume is None else to_volume @ grid.affine
+    out = np.empty(grid.shape, np.float32)
+    fill_from(np.ascontiguousarray(volume.array), np.linalg.inv(volume.affine) @ to_millimetres, out)
+    return Volume(out, grid.affine)

@@ -1,0 +1,1 @@
+"""Simulated knee MRI with true labels: shapes, then tissues, then contrast, then acquisition."""
