@@ -13,11 +13,12 @@ import torch
 from masks import CREDITS, cached_knee, dess_masks, subject
 
 from chondra.anatomy.shape_model import built_in_shapes
-from chondra.segment.network.training.optimise import Schedule
-from chondra.segment.network.training.stages import train_coarse, train_fine
-from chondra.segment.network.training.unet import coarse_network, fine_network
-from chondra.simulate.phantom import random_phantom
-from chondra.simulate.variety import varied_scan
+from chondra.segmentation.network.model import BUILT_IN_PATH, NetworkModel
+from chondra.segmentation.network.training.optimise import Schedule
+from chondra.segmentation.network.training.stages import train_coarse, train_fine
+from chondra.segmentation.network.training.unet import coarse_network, fine_network
+from chondra.simulation.phantom import random_phantom
+from chondra.simulation.variety import varied_scan
 from chondra.tissues import Tissue
 
 SEED = 2010
@@ -43,8 +44,9 @@ def main(work):
     torch.manual_seed(SEED)
     coarse, fine, tissues = coarse_network(), fine_network(), list(Tissue)
     train_coarse(coarse, partial(simulated, work, 0, (0.9, 1.2), (130, 190)), COARSE, tissues, work, SEED)
-    train_fine(fine, coarse, partial(simulated, work, 10**6, (0.36, 0.7), (105, 140)), FINE, tissues, work, SEED)
-    from chondra.segment.network.model import BUILT_IN_PATH, NetworkModel
+    train_fine(
+        fine, coarse, partial(simulated, work, 10**6, (0.36, 0.7), (105, 140)), FINE, tissues, work, SEED
+    )
 
     provenance = {
         "trained_on": "simulated scans only",

@@ -32,8 +32,10 @@ def affine_from(linear: ArrayLike, offset: ArrayLike = 0.0) -> Floats:
 
 def bounding_box(mask: Array, margin: ArrayLike = 0) -> Box:
     """Slices round the non-zero voxels, widened by ``margin`` voxels; empty if there are none."""
-    plane = mask.any(axis=2)
-    occupied = [np.flatnonzero(line) for line in (plane.any(axis=1), plane.any(axis=0), mask.any(axis=(0, 1)))]
+    plane = np.asarray(mask.any(axis=2))
+    occupied = [
+        np.flatnonzero(line) for line in (plane.any(axis=1), plane.any(axis=0), mask.any(axis=(0, 1)))
+    ]
     if not occupied[0].size:
         return (slice(0, 0),) * 3
     margins = np.broadcast_to(np.ceil(margin).astype(int), 3)
@@ -66,6 +68,11 @@ class Grid:
         """(8, 3) outermost voxel centres; the first and the last are opposite."""
         return transform_points(self.affine, list(product(*[(0, size - 1) for size in self.shape])))
 
+    @property
+    def slice_axis(self) -> int:
+        """Of an upright grid: sagittal, unless other slices are clearly thicker."""
+        return int(np.argmax(self.spacing * (1.2, 1, 1)))
+
     def points(self) -> Floats:
         """(*shape, 3) position of every voxel."""
         return transform_points(self.affine, np.moveaxis(np.indices(self.shape), 0, -1))
@@ -84,6 +91,11 @@ class Grid:
         low = np.clip(np.floor(indices.min(axis=0) - margin), 0, np.subtract(self.shape, 1))
         high = np.clip(np.ceil(indices.max(axis=0) + margin) + 1, low + 1, self.shape)
         return tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))
+
+    def box_of(self, part: Grid) -> Box:
+        """The inverse of :meth:`cropped`."""
+        first = np.rint(self.indices(part.affine[:3, 3])).astype(int)
+        return tuple(map(slice, first, first + part.shape))
 
     def cropped(self, box: Box) -> Grid:
         shift = affine_from(np.eye(3), [part.start for part in box])
@@ -128,7 +140,9 @@ class _Voxels:
 
     def reordered_like(self, affine: Floats) -> Self:
         """The same voxels in the same places, with axes swapped and flipped to follow ``affine``'s."""
-        cosines = (self.affine[:3, :3] / self.spacing).T @ (affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0))
+        cosines = (self.affine[:3, :3] / self.spacing).T @ (
+            affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+        )
         order = max(permutations(range(3)), key=lambda axes: np.abs(cosines[axes, range(3)]).sum())
         array, to_old = self.array.transpose(order), np.diag([0.0, 0.0, 0.0, 1.0])
         for new, old in enumerate(order):

@@ -1,7 +1,7 @@
 """Progress bars and threads for long work."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -20,12 +20,21 @@ def progress(items: Iterable[Item], description: str, total: int | None = None) 
     from rich.progress import track
 
     console = Console(stderr=True)
-    yield from track(items, description, total, console=console, transient=True, disable=not console.is_terminal)
+    yield from track(
+        items, description, total, console=console, transient=True, disable=not console.is_terminal
+    )
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map in order, one thread a core. BLAS is held to one thread, or it would fight them."""
+def in_threads(
+    function: Callable[[Item], Result], items: Collection[Item], description: str = ""
+) -> list[Result]:
+    """Map in order, one thread a core, with a bar if there is a ``description``."""
     from threadpoolctl import threadpool_limits
 
-    with threadpool_limits(1), ThreadPoolExecutor(core_count()) as pool:
-        return list(pool.map(function, items))
+    pool = ThreadPoolExecutor(core_count())
+    try:
+        with threadpool_limits(1):  # BLAS's own threads would fight these
+            results = pool.map(function, items)
+            return list(progress(results, description, len(items)) if description else results)
+    finally:
+        pool.shutdown(cancel_futures=True)

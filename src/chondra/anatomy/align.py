@@ -36,7 +36,9 @@ _GENERATORS = (
 _STIFFNESS = np.array([0, 0, 0, 0.002, 0.002, 0.002, 0.01, 0.04, 0.04, 0.04, 0.04, 0.04])
 
 
-def fit_to_surface(points: Floats, distance: Volume, start: Floats, freedom: Freedom, rounds: int = 20) -> Floats:
+def fit_to_surface(
+    points: Floats, distance: Volume, start: Floats, freedom: Freedom, rounds: int = 20
+) -> Floats:
     """The 4 x 4 matrix that lays (n, 3) ``points`` on the zero level of ``distance``.
 
     Points outside the map do not count, so a shaft may run out of the field of view.
@@ -56,7 +58,8 @@ def fit_to_surface(points: Floats, distance: Volume, start: Floats, freedom: Fre
         weighted = jacobian.T / (1 + (gaps / tolerance) ** 2) / len(moved)
         step = np.zeros(12)
         step[:count] = np.linalg.solve(
-            weighted @ jacobian + np.diag(_STIFFNESS[:count] + 0.002), -weighted @ gaps - _STIFFNESS[:count] * total
+            weighted @ jacobian + np.diag(_STIFFNESS[:count] + 0.002),
+            -weighted @ gaps - _STIFFNESS[:count] * total,
         )
         total += step[:count]
         linear = expm(np.tensordot(step[3:], _GENERATORS, 1))
@@ -87,3 +90,8 @@ def rotation_about(centre: Floats, degrees: Floats) -> Floats:
 
 def translation(offset: Floats) -> Floats:
     return affine_from(np.eye(3), offset)
+
+
+def size_of(matrix: Floats) -> float:
+    """The factor by which an affine map changes lengths, on average."""
+    return float(abs(np.linalg.det(matrix)) ** (1 / 3))

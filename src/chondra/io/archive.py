@@ -53,7 +53,9 @@ def read_archive(path: Path) -> Archive:
     try:
         with zipfile.ZipFile(path) as zipped:
             if sum(member.file_size for member in zipped.infolist()) > MAX_UNPACKED_BYTES:
-                raise InputError(f"{path}: unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB; train on fewer knees")
+                raise InputError(
+                    f"{path}: unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB; train on fewer knees"
+                )
             header = json.loads(zipped.read(_HEADER))
             if header["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path}: was written by a newer chondra; upgrade chondra to open it")

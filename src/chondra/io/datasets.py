@@ -29,7 +29,9 @@ class Case:
         scan, labels = read_scan(self.image), read_labels(self.labels)
         labels = labels.reordered_like(scan.affine)
         if not labels.grid.matches(scan.grid):
-            raise InputError(f"{self.labels}: is not on the grid of {self.image.name}; resample it onto that scan")
+            raise InputError(
+                f"{self.labels}: is not on the grid of {self.image.name}; resample it onto that scan"
+            )
         return scan, labels
 
 
@@ -52,7 +54,9 @@ def find_cases(folder: str | Path) -> list[Case]:
         raise InputError(f"{folder}: no such folder; give a folder of image-* and labels-* files")
     images, labels, rois = (files_by_case(folder, prefix) for prefix in ("image-", "labels-", "roi-image-"))
     if unpaired := sorted(images.keys() ^ labels.keys()):
-        raise InputError(f"{folder}: lacks the image or the labels of {', '.join(unpaired)}; add or remove them")
+        raise InputError(
+            f"{folder}: lacks the image or the labels of {', '.join(unpaired)}; add or remove them"
+        )
     if not images:
         raise InputError(f"{folder}: holds no image-* and labels-* files; name each pair that way")
     return [Case(name, image, labels[name], rois.get(name)) for name, image in images.items()]

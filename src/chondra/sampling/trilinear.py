@@ -66,10 +66,34 @@ def sample(volume: Volume, points: Floats) -> Floats:
     return values.reshape(points.shape[:-1])
 
 
+@compiled
+def _along_lines(
+    array: Array, to_index: Floats, points: Floats, directions: Floats, offsets: Floats
+) -> Floats:
+    values = np.empty((len(points), len(offsets)), np.float32)
+    for n in range(len(points)):
+        x, y, z = apply_matrix(to_index, points[n, 0], points[n, 1], points[n, 2])
+        u, v, w = apply_matrix(to_index, directions[n, 0], directions[n, 1], directions[n, 2])
+        u, v, w = u - to_index[0, 3], v - to_index[1, 3], w - to_index[2, 3]
+        for m in range(len(offsets)):
+            values[n, m] = interpolate(array, x + offsets[m] * u, y + offsets[m] * v, z + offsets[m] * w)
+    return values
+
+
+def sample_lines(volume: Volume, points: Floats, directions: Floats, offsets_mm: Floats) -> Floats:
+    """(n, offsets) values along a line through each of (n, 3) points."""
+    points, directions = (np.ascontiguousarray(part, np.float32) for part in (points, directions))
+    return _along_lines(
+        np.ascontiguousarray(volume.array), np.linalg.inv(volume.affine), points, directions, offsets_mm
+    )
+
+
 def gradient_directions(volume: Volume, points: Floats, step_mm: float = 1.0) -> Floats:
     """(n, 3) unit gradients at (n, 3) points; zero where the volume is flat."""
-    steps = np.eye(3) * step_mm
-    gradient = np.stack([sample(volume, points + step) - sample(volume, points - step) for step in steps], axis=-1)
+    steps = np.eye(3, dtype=np.float32) * step_mm
+    gradient = np.stack(
+        [sample(volume, points + step) - sample(volume, points - step) for step in steps], axis=-1
+    )
     return np.asarray(gradient / (np.sqrt(np.einsum("ni,ni->n", gradient, gradient))[:, None] + 1e-6))
 
 

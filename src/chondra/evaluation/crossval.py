@@ -1,0 +1,78 @@
+"""Cross-validation of the automatic methods."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from chondra.errors import InputError, concerning, one_of
+from chondra.evaluation.scoring import compare
+from chondra.evaluation.ski10 import REFERENCE_ERRORS, Constants
+from chondra.evaluation.splits import splits
+from chondra.evaluation.summary import by_tissue, describe, plot_by_group
+from chondra.io.datasets import Case, find_cases
+from chondra.io.output import atomic, check_empty_folder
+from chondra.io.tables import write_table
+from chondra.io.volumes import read_labels, write_volume
+from chondra.segmentation.models import Model
+from chondra.segmentation.patchcut.settings import BoneSource, Preset
+from chondra.segmentation.training import Method, Recipe, learner
+from chondra.work import progress
+
+
+def crossval(
+    dataset: str | Path,
+    output: str | Path,
+    *,
+    method: Method,
+    preset: Preset = "default",
+    bones: BoneSource | None = None,
+    steps: int | None = None,
+    folds: int | None = None,
+    train_first: int | None = None,
+    test: Sequence[str] = (),
+    constants: Constants = "organisers",
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Train and test by subject, and write every result and its scores into a new folder.
+
+    The default leaves each subject out in turn. ``train_first`` trains on that many subjects and tests
+    the rest; ``test`` holds patterns of the names of the test cases.
+    """
+    output, recipe, cases = Path(output), Recipe(method, preset, bones, steps, seed), find_cases(dataset)
+    one_of(constants, REFERENCE_ERRORS, "set of SKI10 constants")
+    check_empty_folder(output)
+    with concerning(dataset):
+        pairs = splits(cases, folds, train_first, test, seed)
+    tables = []
+    with tempfile.TemporaryDirectory() as scratch:
+        learn = learner(
+            [case for case in cases if any(case in training for training, _ in pairs)], recipe, Path(scratch)
+        )
+        for fold, (training, tested) in enumerate(pairs, 1):
+            model = learn(training)
+            for case in progress(tested, f"Fold {fold} of {len(pairs)}"):
+                tables.append(_tested(model, case, output, constants).assign(fold=fold))
+    scores = pd.concat(tables, ignore_index=True).sort_values("case", kind="stable", ignore_index=True)
+    write_table(scores, output / "scores.csv")
+    write_table(by_tissue(scores).reset_index(), output / "summary.csv")
+    plot_by_group(scores["dice"], scores["tissue"], "Dice", output / "dice.png")
+    with atomic(output / "table.txt") as text:
+        text.write_text(describe(scores) + "\n", encoding="utf-8")
+    return scores
+
+
+def _tested(model: Model, case: Case, output: Path, constants: Constants) -> pd.DataFrame:
+    scan, truth = case.read()
+    roi, failure = None if case.roi is None else read_labels(case.roi), None
+    try:
+        result = model.segment(scan)
+        write_volume(result, output / f"labels-{case.name}.nii.gz")
+    except InputError as error:
+        # A knee that the method gives up on counts against it, and does not end the experiment.
+        result, failure = truth.with_array(np.zeros_like(truth.array)), str(error)
+    with concerning(case.labels):
+        scores = compare(result, truth, roi=roi, constants=constants, case=case.name)
+    return scores if failure is None else scores.assign(reason=failure)

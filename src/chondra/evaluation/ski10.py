@@ -1,0 +1,63 @@
+"""The score of the SKI10 challenge, as its organisers' program defines it."""
+
+from typing import Literal
+
+import numpy as np
+from skimage.measure import label
+
+from chondra.arrays import Array, Mask
+from chondra.evaluation.metrics import overlap, surface_distances
+from chondra.tissues import CARTILAGE_OF, Tissue
+from chondra.volume import LabelMap, bounding_box
+
+Constants = Literal["organisers", "lee"]
+
+# The errors that score 75 points: AvgD and RMSD (mm) for bone, VOE and VD (%) for cartilage.
+REFERENCE_ERRORS: dict[Constants, dict[Tissue, tuple[float, float]]] = {
+    "organisers": {
+        Tissue.FEMUR: (0.58, 0.88),
+        Tissue.TIBIA: (0.39, 0.60),
+        Tissue.FEMORAL_CARTILAGE: (26.6, 5.4),
+        Tissue.TIBIAL_CARTILAGE: (28.4, 6.3),
+    },
+    "lee": {
+        Tissue.FEMUR: (0.45, 0.77),
+        Tissue.TIBIA: (0.37, 0.62),
+        Tissue.FEMORAL_CARTILAGE: (34.2, 7.1),
+        Tissue.TIBIAL_CARTILAGE: (34.2, 7.1),
+    },
+}
+SCORED = tuple(REFERENCE_ERRORS["lee"])
+_ROI_BIT = {Tissue.FEMORAL_CARTILAGE: 1, Tissue.TIBIAL_CARTILAGE: 2}
+
+
+def structure_score(tissue: Tissue, errors: tuple[float, float], constants: Constants) -> float:
+    """The mean of the two metrics' scores.
+
+    >>> structure_score(Tissue.FEMUR, (0.45, 0.77), "lee")
+    75.0
+    """
+    return float(np.maximum(100 - 25 * np.abs(errors) / REFERENCE_ERRORS[constants][tissue], 0).mean())
+
+
+def structure_errors(
+    tissue: Tissue, result: LabelMap, reference: LabelMap, roi: Array | None
+) -> tuple[float, float]:
+    """AvgD and RMSD of a bone with its cartilage, or VOE and VD of a cartilage within ``roi``."""
+    if tissue in _ROI_BIT:
+        found, true = result.mask(tissue).array, reference.mask(tissue).array
+        counted = True if roi is None else roi & _ROI_BIT[tissue] > 0
+        shared = overlap(found & counted, true & counted)
+        return shared.voe_percent, shared.vd_percent
+    masks = [labels.mask(tissue, CARTILAGE_OF[tissue]).array for labels in (result, reference)]
+    box, spacing = bounding_box(masks[0] | masks[1], 1), reference.spacing
+    found, true = (_filled(mask[box]) for mask in masks)
+    if spacing[2] / 2 > spacing[0]:
+        found, true, spacing = found.repeat(2, axis=2), true.repeat(2, axis=2), spacing / (1, 1, 2)
+    distances = surface_distances(found, true, spacing)
+    return distances.average_mm, distances.rms_mm
+
+
+def _filled(mask: Mask) -> Mask:
+    pieces = label(np.pad(~mask, 1, constant_values=True), connectivity=1)
+    return np.asarray(pieces[1:-1, 1:-1, 1:-1] != pieces[0, 0, 0])

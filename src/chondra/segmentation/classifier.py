@@ -1,0 +1,52 @@
+"""A small multi-layer perceptron, kept as plain arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from chondra.arrays import Floats, Integers
+
+_STEPS = 9000
+_BATCH = 256
+_ROUNDS = 12
+_ROWS_AT_ONCE = 4096  # keeps the hidden layers in the processor's cache
+
+
+@dataclass(frozen=True)
+class Classifier:
+    weights: list[Floats]
+    biases: list[Floats]
+
+    def logits(self, features: Floats) -> Floats:
+        """(n, classes) logits; for two classes, (n, 1) log-odds."""
+        result = np.empty((len(features), len(self.biases[-1])), np.float32)
+        for start in range(0, len(features), _ROWS_AT_ONCE):
+            values = features[start : start + _ROWS_AT_ONCE]
+            for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
+                values = values @ weights
+                values += biases
+                np.maximum(values, 0, out=values)
+            result[start : start + _ROWS_AT_ONCE] = values @ self.weights[-1] + self.biases[-1]
+        return result
+
+
+def fit_classifier(features: Floats, classes: Integers, seed: int) -> Classifier:
+    """Classes must be 0, 1, ...; time does not grow with the number of samples."""
+    from sklearn.neural_network import MLPClassifier
+
+    mean, spread = features.mean(axis=0), features.std(axis=0) + 1e-3
+    rng, known = np.random.default_rng(seed), np.arange(classes.max() + 1)
+    network = MLPClassifier(
+        (64, 32), alpha=0.01, batch_size=_BATCH, learning_rate_init=0.003, shuffle=False, random_state=seed
+    )
+    history = []
+    for _ in range(_ROUNDS):
+        rows = rng.integers(len(features), size=min(_STEPS * _BATCH, 25 * len(features)) // _ROUNDS)
+        network.partial_fit((features[rows] - mean) / spread, classes[rows], classes=known)
+        history.append([array.copy() for array in network.coefs_ + network.intercepts_])
+    # Averaging the last rounds removes the noise of a constant learning rate.
+    averaged = [np.mean(versions, axis=0) for versions in zip(*history[-_ROUNDS // 3 :], strict=True)]
+    weights, biases = averaged[:3], averaged[3:]
+    weights[0] = weights[0] / spread[:, None]
+    biases[0] = biases[0] - mean @ weights[0]
+    return Classifier(weights, biases)

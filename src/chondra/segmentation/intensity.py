@@ -1,0 +1,36 @@
+"""One intensity scale for every scanner."""
+
+import numpy as np
+
+from chondra.arrays import Mask
+from chondra.errors import InputError
+from chondra.volume import Grid, Volume
+
+_BRIGHTEST = 4.0
+_SAMPLE_STEP_MM = 2.5
+_FADED = 0.36  # on the square-root scale, so about an eighth of the signal
+
+
+def normalised(scan: Volume) -> Volume:
+    """Air near 0 and bright tissue near 1, on a square-root scale that keeps detail in dark marrow."""
+    array = scan.array.astype(np.float32)
+    if scan.array.dtype.kind == "f":
+        array[~np.isfinite(array)] = 0
+    sparse = array[tuple(slice(None, None, max(round(_SAMPLE_STEP_MM / step), 1)) for step in scan.spacing)]
+    low = np.quantile(sparse, 0.005)
+    tissue = sparse[sparse > low + 0.5 * (sparse.mean() - low)]
+    if tissue.size < 0.01 * sparse.size:
+        raise InputError("the image is blank; give a knee MRI")
+    array -= low
+    array /= np.quantile(tissue, 0.9) - low
+    return scan.with_array(np.sqrt(np.clip(array, 0, _BRIGHTEST, out=array), out=array))
+
+
+def with_signal(image: Volume, grid: Grid) -> Mask:
+    """For each axial plane of ``grid``, whether an upright, normalised image shows anything there.
+
+    Shafts run on into zero padding and beyond the coil, but a label there would be a guess.
+    """
+    brightness = np.quantile(image.array, 0.9, axis=(0, 1))
+    wanted, known = [part.affine[2, 3] + part.spacing[2] * np.arange(part.shape[2]) for part in (grid, image.grid)]
+    return np.asarray(np.interp(wanted, known, brightness) > _FADED * np.median(brightness))

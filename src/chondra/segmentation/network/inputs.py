@@ -1,0 +1,79 @@
+"""What each network is shown. Training and inference share these."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, special
+
+from chondra.anatomy.surfaces import largest_piece
+from chondra.arrays import Array, Floats
+from chondra.errors import InputError
+from chondra.sampling.separable import regrid
+from chondra.segmentation.intensity import with_signal
+from chondra.tissues import BONES, CARTILAGE_OF, Tissue
+from chondra.volume import Grid, Volume, affine_from, bounding_box
+
+COARSE_VOXEL_MM = 1.5
+FINE_PIXEL_MM = 0.4
+SIZE_MULTIPLE = 16  # both networks halve their input four times
+_NEIGHBOUR_MM = 1.4
+_MARGIN_MM = 6.0
+_LEAST_BONE_MM3 = 10_000.0
+
+
+def coarse_input(image: Volume) -> Volume:
+    return regrid(image, image.grid.respaced(COARSE_VOXEL_MM))
+
+
+def coarse_probabilities(image: Volume, network: Callable[[Floats], Floats]) -> list[Volume]:
+    """A probability map for each :class:`Tissue`, without islands away from the bones."""
+    small = coarse_input(image)
+    padded = np.pad(small.array, [(0, -size % SIZE_MULTIPLE) for size in small.array.shape])
+    width, depth, height = small.array.shape
+    logits = network(padded[None, None])[0, :, :width, :depth, :height]
+    probabilities = special.softmax(logits, axis=0) * with_signal(small, small.grid)
+    for bone in BONES:
+        cartilage = CARTILAGE_OF[bone]
+        piece = largest_piece(probabilities[bone] + probabilities[cartilage] > 0.5)
+        probabilities[[bone, cartilage]] *= ndimage.maximum_filter(piece, 7)
+    if probabilities[list(BONES)].sum() * COARSE_VOXEL_MM**3 < _LEAST_BONE_MM3:
+        raise InputError(
+            "no knee was found in the image; give a knee MRI with a true orientation and spacing"
+        )
+    return [small.with_array(probabilities[tissue]) for tissue in Tissue]
+
+
+@dataclass(frozen=True)
+class Slices:
+    """The scan's own slices round the knee, at ``FINE_PIXEL_MM``, with the slice axis first."""
+
+    grid: Grid
+    axis: int
+    images: Floats  # (slices, height, width)
+    priors: Array  # (slices, tissues, height / 2, width / 2), 0 to 255
+
+    def with_neighbours(self, index: int, rows: slice = slice(None), columns: slice = slice(None)) -> Floats:
+        """(3, height, width): the slice between those before and after it."""
+        step = max(round(_NEIGHBOUR_MM / self.grid.spacing[self.axis]), 1)
+        return self.images[
+            np.clip([index - step, index, index + step], 0, len(self.images) - 1), rows, columns
+        ]
+
+
+def fine_input(image: Volume, probabilities: list[Volume]) -> Slices:
+    found = np.sum([probability.array for probability in probabilities], axis=0) > 0.5
+    extent = probabilities[0].grid.cropped(bounding_box(found)).corners
+    native = image.grid.cropped(image.grid.box_around(extent, _MARGIN_MM))
+    axis = image.grid.slice_axis
+    in_plane = np.arange(3) != axis
+    grid = native.respaced(np.where(in_plane, FINE_PIXEL_MM, image.spacing))
+    shape = np.add(grid.shape, in_plane * (np.negative(grid.shape) % SIZE_MULTIPLE))
+    grid = Grid(tuple(shape.tolist()), grid.affine)
+    halving = affine_from(np.diag(1 + in_plane), 0.5 * in_plane)
+    half = Grid(tuple((shape // (1 + in_plane)).tolist()), grid.affine @ halving)
+    priors = [
+        np.moveaxis((regrid(prior, half).array * 255.9).astype(np.uint8), axis, 0) for prior in probabilities
+    ]
+    images = np.ascontiguousarray(np.moveaxis(regrid(image, grid).array, axis, 0))
+    return Slices(grid, axis, images, np.stack(priors, axis=1))

@@ -1,0 +1,109 @@
+"""A trained pair of networks, and segmentation with it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chondra.arrays import Array, Floats
+from chondra.io.archive import PACKAGE_DATA, Archive, read_archive, write_archive
+from chondra.sampling.separable import axis_weights
+from chondra.segmentation.intensity import normalised, with_signal
+from chondra.segmentation.network.inputs import SIZE_MULTIPLE, Slices, coarse_probabilities, fine_input
+from chondra.segmentation.network.runtime import Network
+from chondra.segmentation.tidy import tidied
+from chondra.tissues import CLASS_COUNT, Tissue
+from chondra.volume import LabelMap, Volume, bounding_box
+from chondra.work import core_count, in_threads
+
+BUILT_IN_PATH = PACKAGE_DATA / "network.zip"
+_LIKELY = 25  # of 255
+_CONTEXT = 8  # prior pixels
+
+
+@dataclass(frozen=True)
+class NetworkModel:
+    """``coarse`` and ``fine`` are ONNX graphs; ``tissues`` are those that the model reports."""
+
+    coarse: bytes
+    fine: bytes
+    tissues: tuple[Tissue, ...]
+    provenance: dict[str, Any]
+
+    def segment(self, scan: Volume) -> LabelMap:
+        """Labels on the scan's own grid."""
+        image = normalised(scan.upright())
+        slices = fine_input(image, coarse_probabilities(image, Network(self.coarse, core_count())))
+        labels = np.zeros(image.array.shape, np.uint8)
+        in_threads(partial(_draw, slices, Network(self.fine, 1), image, labels), range(len(slices.images)))
+        labels *= with_signal(image.with_array(image.array[::3, ::3]), image.grid)
+        labels = tidied(LabelMap(labels, image.affine)).array
+        for tissue in set(Tissue) - set(self.tissues):
+            labels[labels == tissue] = 0
+        return LabelMap.from_upright(labels, scan)
+
+    def rough_labels(self, image: Volume) -> LabelMap:
+        """The coarse network's labels of an upright, normalised image, on its own coarse grid."""
+        probabilities = coarse_probabilities(image, Network(self.coarse, core_count()))
+        labels = sum(
+            (volume.array > 0.5) * tissue for tissue, volume in zip(Tissue, probabilities, strict=True)
+        )
+        return LabelMap(np.asarray(labels, np.uint8), probabilities[0].affine)
+
+    def save(self, path: str | Path) -> None:
+        settings = {"tissues": [tissue.key for tissue in self.tissues]}
+        graphs = {"coarse.onnx": self.coarse, "fine.onnx": self.fine}
+        write_archive(Archive("network", settings, self.provenance, files=graphs), Path(path))
+
+    @classmethod
+    def from_archive(cls, archive: Archive) -> NetworkModel:
+        tissues = tuple(Tissue[key.upper()] for key in archive.settings["tissues"])
+        return cls(archive.files["coarse.onnx"], archive.files["fine.onnx"], tissues, archive.provenance)
+
+
+@cache
+def built_in_model() -> NetworkModel:
+    return NetworkModel.from_archive(read_archive(BUILT_IN_PATH))
+
+
+def _draw(slices: Slices, network: Network, image: Volume, labels: Array, index: int) -> None:
+    """Run the fine network on the part of one slice that holds the knee, and write into ``labels``."""
+    likely = slices.priors[index].max(axis=0) > _LIKELY
+    if not likely.any():
+        return
+    box = bounding_box(likely[None], _CONTEXT)[1:]
+    half = [_widened(part, size) for part, size in zip(box, likely.shape, strict=True)]
+    full = [slice(2 * part.start, 2 * part.stop) for part in half]
+    priors = slices.priors[index, :, half[0], half[1]].astype(np.float32) / 255
+    logits = network(slices.with_neighbours(index, *full)[None], priors[None])[0]
+
+    to_fine = np.linalg.inv(slices.grid.affine) @ image.affine
+    native, weights = [], []
+    for axis, part in zip(np.delete(range(3), slices.axis), full, strict=True):
+        positions = to_fine[axis, 3] + to_fine[axis, axis] * np.arange(labels.shape[axis]) - part.start
+        covered = np.flatnonzero((positions > -1) & (positions < part.stop - part.start))
+        native.append(slice(covered[0], covered[-1] + 1))
+        weights.append(axis_weights(part.stop - part.start, positions[covered], 1))
+    plane = np.moveaxis(labels, slices.axis, 0)[index - round(to_fine[slices.axis, 3])]
+    _write_best(logits, weights[0], weights[1], plane[native[0], native[1]])
+
+
+def _write_best(logits: Floats, rows: Floats, columns: Floats, out: Array) -> None:
+    """The class with the highest interpolated logit. Classes that win nowhere are not interpolated."""
+    top, best = logits.max(axis=0), np.full(out.shape, -np.inf, np.float32)
+    for value in range(CLASS_COUNT):
+        if (logits[value] == top).any():
+            score = rows @ logits[value] @ columns.T
+            out[score > best] = value
+            np.maximum(best, score, out=best)
+
+
+def _widened(part: slice, size: int) -> slice:
+    length = part.stop - part.start
+    length += -length % (SIZE_MULTIPLE // 2)
+    start = min(part.start, size - length)
+    return slice(start, start + length)

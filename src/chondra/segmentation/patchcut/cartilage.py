@@ -1,0 +1,112 @@
+"""The cartilage stage: a graph cut in a patch at each anchor, and their fusion (Lee 2010, section 5)."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from chondra.anatomy.align import translation
+from chondra.anatomy.surfaces import stratified, surface_points
+from chondra.arrays import Floats, Integers, Mask
+from chondra.sampling.separable import regrid
+from chondra.sampling.trilinear import fill_from, gradient_directions
+from chondra.segmentation.classifier import Classifier
+from chondra.segmentation.patchcut.features import Pyramid
+from chondra.segmentation.patchcut.interface import SURFACE_SPACING_MM, InterfaceModel, surface_patches
+from chondra.segmentation.patchcut.mincut import min_cut, voxel_graph
+from chondra.segmentation.patchcut.potentials import boundary_probability, region_probability
+from chondra.segmentation.patchcut.references import (
+    DISTANCE_STEP_MM,
+    Reference,
+    TrainingPlate,
+    at_resolution,
+    find_references,
+    patch_radius,
+    per_axis,
+)
+from chondra.segmentation.patchcut.settings import Settings
+from chondra.volume import Volume, transform_points
+
+_LEAST_PROBABILITY = 1e-3
+
+
+@dataclass(frozen=True)
+class CartilageModel:
+    interface: InterfaceModel
+    plates: list[TrainingPlate]
+    outline: Classifier
+
+
+def cartilage_votes(
+    pyramid: Pyramid, bone: Volume, matrix: Floats, model: CartilageModel, settings: Settings
+) -> Volume | None:
+    """On part of the image's grid, the share of patches that call each voxel cartilage.
+
+    ``bone`` is a signed distance and ``matrix`` places its frame. None if there is no interface in view.
+    """
+    points, to_frame = surface_points(bone, SURFACE_SPACING_MM), np.linalg.inv(matrix)
+    patches = surface_patches(pyramid.sharp, points, matrix)
+    probability = model.interface.probability(
+        transform_points(to_frame, points), patches, settings.neighbours
+    )
+    points = points[probability > settings.interface_threshold]
+    if not len(points):
+        return None
+    anchors = points[stratified(points, settings.anchor_spacing_mm)]
+    lifts = settings.patch_lift_mm * gradient_directions(bone, anchors)
+
+    size_mm = per_axis(settings.patch_mm, pyramid.image.grid)
+    native = pyramid.image.cropped(
+        pyramid.image.grid.box_around(anchors, settings.search_mm + size_mm.max() / 2)
+    )
+    halved = regrid(native, at_resolution(native.grid, 2))
+    references = find_references(
+        halved, anchors, lifts, patch_radius(size_mm, halved.grid), model.plates, matrix, settings
+    )
+
+    image = regrid(native, at_resolution(native.grid, 1)) if settings.full_resolution else halved
+    radius = patch_radius(size_mm, image.grid)
+    votes, weights = np.zeros(image.array.shape, np.float32), np.full(image.array.shape, 1e-6, np.float32)
+    for centre, found in zip(
+        np.rint(image.grid.indices(anchors + lifts)).astype(int), references, strict=True
+    ):
+        low, high = np.maximum(centre - radius, 0), np.minimum(centre + radius + 1, image.array.shape)
+        if found and (high > low).all():
+            box = tuple(map(slice, low, high))
+            window = _window(tuple(radius))[tuple(map(slice, low - centre + radius, high - centre + radius))]
+            votes[box] += window * cut_patch(image.cropped(box), found, to_frame, settings.smoothness)
+            weights[box] += window
+    return regrid(image.with_array(votes / weights), native.grid)
+
+
+def cut_patch(patch: Volume, references: list[Reference], to_frame: Floats, smoothness: float) -> Mask:
+    """The labelling of one patch that minimises eq. 1."""
+    shape, values = patch.array.shape, patch.array.ravel()
+    neighbours = _patch_graph(shape)
+    region, boundary = np.zeros(len(values), np.float32), np.zeros((len(values), 3), np.float32)
+    seen, distance = np.empty(shape, np.float32), np.empty(shape, np.float32)
+    for reference in references:
+        plate = reference.plate
+        to_plate = np.linalg.inv(plate.image.affine) @ to_frame @ translation(reference.shift) @ patch.affine
+        fill_from(plate.image.array, to_plate, seen)
+        fill_from(plate.cartilage.array, to_plate, distance)
+        distance *= DISTANCE_STEP_MM
+        probability = region_probability(values, distance.ravel())
+        region += probability
+        boundary += boundary_probability(values, seen.ravel(), distance.ravel(), probability, neighbours)
+    region = np.clip(region / len(references), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    per_axis_weight = (smoothness * patch.spacing.min() / patch.spacing).astype(np.float32)
+    links = -per_axis_weight * np.log(np.clip(boundary / len(references), _LEAST_PROBABILITY, 1))
+    return min_cut(neighbours, links, np.log(region / (1 - region))).reshape(shape)
+
+
+@cache
+def _patch_graph(shape: tuple[int, ...]) -> Integers:
+    return voxel_graph(np.ones(shape, bool))[1]
+
+
+@cache
+def _window(radius: tuple[int, ...]) -> Floats:
+    """A patch is best placed at its centre, so its vote fades towards its faces."""
+    x, y, z = (1 - np.abs(np.arange(-size, size + 1)) / (size + 1) for size in radius)
+    return np.asarray(np.einsum("i,j,k->ijk", x, y, z), np.float32)

@@ -1,0 +1,79 @@
+"""The potentials of one patch's random field (Lee 2010, eq. 1 to 3). Patches are flat, in C order."""
+
+import math
+
+import numpy as np
+
+from chondra.arrays import Floats, Integers
+from chondra.compiled import compiled
+
+_INTENSITY_BINS = 24
+_DIFFERENCE_BINS = 12
+_EMPTY_BIN = 1e-3
+_BOUNDARY_WIDTH_MM = 1.5  # σ_c
+_SHAPE_WIDTH_MM = (0.4, 2.0)  # σ_s, below the cut-off and at full confidence
+_CONFIDENCE_CUTOFF = 0.6
+_FF, _FB, _BB = 2, 1, 0  # the number of cartilage voxels in a pair
+
+
+@compiled
+def _as_density(histograms: Floats) -> None:
+    for row in histograms:
+        row[1:-1] = 0.5 * row[1:-1] + 0.25 * (row[:-2] + row[2:])
+        row[:] = row / max(row.sum(), 1.0) + _EMPTY_BIN
+
+
+@compiled
+def region_probability(patch: Floats, distance: Floats) -> Floats:
+    """P(v = FG) from one reference, whose cartilage has signed ``distance``."""
+    low = patch.min()
+    scale = (_INTENSITY_BINS - 0.01) / (patch.max() - low + 1e-6)
+    histograms = np.zeros((2, _INTENSITY_BINS), np.float32)
+    for v in range(len(patch)):
+        histograms[int(distance[v] < 0), int((patch[v] - low) * scale)] += 1
+    _as_density(histograms)
+    by_bin = histograms[1] / (histograms[0] + histograms[1])
+
+    probability = np.empty(len(patch), np.float32)
+    disagreement = total = 1e-6
+    for v in range(len(patch)):
+        probability[v] = by_bin[int((patch[v] - low) * scale)]  # P_i
+        if abs(distance[v]) < 2.5 * _BOUNDARY_WIDTH_MM:
+            nearness = math.exp(-((distance[v] / _BOUNDARY_WIDTH_MM) ** 2))  # d_c
+            disagreement += nearness * abs((distance[v] < 0) - probability[v])
+            total += nearness
+    confidence = 1 - disagreement / total  # f_c, eq. 2
+
+    narrow, wide = _SHAPE_WIDTH_MM
+    width = narrow + (wide - narrow) * max(confidence - _CONFIDENCE_CUTOFF, 0.0) / (1 - _CONFIDENCE_CUTOFF)
+    for v in range(len(patch)):
+        shape = 1 - math.exp(-((distance[v] / width) ** 2)) if abs(distance[v]) < 3 * width else 1.0  # f_s
+        probability[v] = (1 - shape) * probability[v] + shape * (distance[v] < 0)
+    return probability
+
+
+@compiled
+def boundary_probability(
+    patch: Floats, reference: Floats, distance: Floats, region: Floats, neighbours: Integers
+) -> Floats:
+    """(voxels, 3) P_bd of eq. 3, for each voxel and the next along each axis."""
+    span = 2 * patch.std() + 1e-6
+    scale, reference_scale = _DIFFERENCE_BINS / span, _DIFFERENCE_BINS / (2 * reference.std() + 1e-6)
+    probability = np.ones((len(patch), 3), np.float32)
+    for axis in range(3):
+        histograms = np.zeros((3, _DIFFERENCE_BINS), np.float32)
+        for u in range(len(patch)):
+            v = neighbours[u, 2 * axis]
+            if v >= 0:
+                step = min(int(abs(reference[u] - reference[v]) * reference_scale), _DIFFERENCE_BINS - 1)
+                histograms[int(distance[u] < 0) + int(distance[v] < 0), step] += 1
+        _as_density(histograms)
+        from_inside = histograms[_FB] / (histograms[_FB] + histograms[_FF])
+        from_outside = histograms[_FB] / (histograms[_FB] + histograms[_BB])
+        for u in range(len(patch)):
+            v = neighbours[u, 2 * axis]
+            if v >= 0:
+                step = min(int(abs(patch[u] - patch[v]) * scale), _DIFFERENCE_BINS - 1)
+                inside = 0.5 * (region[u] + region[v])  # the mean over both orders makes the link symmetric
+                probability[u, axis] = inside * from_inside[step] + (1 - inside) * from_outside[step]
+    return probability

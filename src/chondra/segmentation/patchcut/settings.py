@@ -1,0 +1,46 @@
+"""What can be set, and the two presets."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Preset = Literal["default", "paper"]
+BoneSource = Literal["mincut", "network"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Sizes are in millimetres: (across slices, in plane)."""
+
+    bones: BoneSource = "mincut"
+    kept_translations: int = 24
+    flexions_deg: tuple[float, ...] = (0, -20, 20)
+    extend_shafts: bool = True
+    adapt_bones: bool = True  # affine priors, then cuts that leave the training masks behind
+    neighbours: int = 3  # k
+    interface_threshold: float = 0.45
+    search_mm: float = 7.0  # θ_d
+    least_ncc: float = 0.6  # θ_NCC
+    most_references: int = 6
+    patch_mm: tuple[float, float] = (10.0, 8.0)
+    patch_lift_mm: float = 1.5
+    anchor_spacing_mm: float = 4.5
+    smoothness: float = 1.0  # λ
+    full_resolution: bool = True
+    vote_weight: float | None = 1.0  # of the patches in the last cut, in log-odds; None leaves that cut out
+
+
+PRESETS: dict[Preset, Settings] = {
+    "default": Settings(),
+    "paper": Settings(
+        bones="mincut",
+        flexions_deg=(0,),
+        extend_shafts=False,
+        adapt_bones=False,
+        interface_threshold=0.5,
+        most_references=1000,
+        patch_mm=(20.0, 16.0),
+        patch_lift_mm=0.0,
+        full_resolution=False,
+        vote_weight=None,
+    ),
+}

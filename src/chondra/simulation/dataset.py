@@ -1,0 +1,135 @@
+"""Whole simulated knees, singly or as a data set."""
+
+import json
+from collections.abc import Sequence as Many
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from chondra.anatomy.from_labels import knee_from_labels
+from chondra.anatomy.knee import SIDES, Knee, Side
+from chondra.anatomy.shape_model import built_in_shapes
+from chondra.errors import InputError, concerning, one_of
+from chondra.io.datasets import Case, find_cases
+from chondra.io.output import atomic, check_empty_folder
+from chondra.io.volumes import read_labels, write_volume
+from chondra.simulation.phantom import random_phantom
+from chondra.simulation.scanner import PLANES, Plane, random_placement, scan_phantom
+from chondra.simulation.sequences import SEQUENCES, material_signals
+from chondra.volume import LabelMap, Volume
+from chondra.work import progress
+
+_VARIATION_BETWEEN_PEOPLE = 0.08
+_FULL_SCALE = 1000.0
+
+
+@dataclass(frozen=True)
+class SimulatedKnee:
+    """``echoes`` are by echo time in milliseconds; ``labels`` are the truth."""
+
+    echoes: dict[float, Volume]
+    labels: LabelMap
+    side: Side
+
+    @property
+    def scan(self) -> Volume:
+        """The first echo."""
+        return next(iter(self.echoes.values()))
+
+
+def simulate_knee(
+    sequence: str = "dess",
+    *,
+    seed: int | Many[int] = 0,
+    shape: LabelMap | Knee | None = None,
+    side: Side | None = None,
+    plane: Plane = "sagittal",
+    pixel_mm: float | None = None,
+    slice_mm: float | None = None,
+    severity: float | None = None,
+) -> SimulatedKnee:
+    """One simulated scan with its true labels.
+
+    ``shape`` gives the bones and cartilage; by default they are drawn from the built-in shape model.
+    ``severity`` of osteoarthritis runs from 0 to 1; it and ``side`` are random by default.
+    One seed gives the same anatomy and disease in every sequence.
+    """
+    protocol = SEQUENCES[one_of(sequence, SEQUENCES, "sequence")]
+    pixel_mm, slice_mm = (
+        (protocol.pixel_mm if pixel_mm is None else pixel_mm),
+        (protocol.slice_mm if slice_mm is None else slice_mm),
+    )
+    if not (0.2 <= pixel_mm <= 3 and 0.3 <= slice_mm <= 10):
+        raise InputError(
+            "the voxel size is out of range; use pixels of 0.2 to 3 mm and slices of 0.3 to 10 mm"
+        )
+    if severity is not None and not 0 <= severity <= 1:
+        raise InputError(f"a severity of {severity} is out of range; use 0 to 1")
+    protocol = replace(protocol, pixel_mm=pixel_mm, slice_mm=slice_mm)
+    rng, model = np.random.default_rng(seed), built_in_shapes()
+    drawn_side, drawn_severity = SIDES[rng.integers(2)], rng.beta(1, 1.5)
+    side = one_of(side or drawn_side, SIDES, "side")
+    knee = (
+        knee_from_labels(shape, model)[0]
+        if isinstance(shape, LabelMap)
+        else shape or model.varied(model.mean, 1, rng)
+    )
+    phantom = random_phantom(knee, drawn_severity if severity is None else severity, rng)
+    placement = random_placement(protocol, one_of(plane, PLANES, "plane"), side, rng)
+    signals = material_signals(protocol, _VARIATION_BETWEEN_PEOPLE, rng)
+    volumes, labels = scan_phantom(phantom, protocol, signals, placement, rng)
+    stored = [volume.with_array(np.rint(volume.array * _FULL_SCALE).astype(np.uint16)) for volume in volumes]
+    return SimulatedKnee(dict(zip(protocol.echo_times_ms, stored, strict=True)), labels, side)
+
+
+def simulate(
+    output: str | Path,
+    *,
+    count: int = 1,
+    sequence: str = "dess",
+    seed: int = 0,
+    shapes: Many[str | Path] = (),
+    side: Side | None = None,
+    plane: Plane = "sagittal",
+    pixel_mm: float | None = None,
+    slice_mm: float | None = None,
+    severity: float | None = None,
+) -> list[Case]:
+    """Write a data set of simulated knees into a new folder. The label maps in ``shapes`` are used in turn."""
+    output = Path(output)
+    check_empty_folder(output)
+    if count < 1 or seed < 0:
+        raise InputError("the count must be at least 1 and the seed at least 0")
+    if len(shapes) > count:
+        raise InputError(f"{len(shapes)} label maps were given for {count} knees; raise the count")
+    with atomic(output / "simulation.json") as manifest:
+        records = {}
+        for number in progress(range(count), "Simulating"):
+            # Knees from one label map are named as visits of one subject, so that no split parts them.
+            visit, subject = divmod(number, len(shapes) or count)
+            name = f"{subject + 1:03d}" + (f"_v{visit + 1}" if shapes and count > len(shapes) else "")
+            shape = None
+            if shapes:
+                labels = read_labels(shapes[subject])
+                with concerning(shapes[subject]):
+                    shape = knee_from_labels(labels, built_in_shapes())[0]
+            knee = simulate_knee(
+                sequence,
+                seed=[seed, number],
+                shape=shape,
+                side=side,
+                plane=plane,
+                pixel_mm=pixel_mm,
+                slice_mm=slice_mm,
+                severity=severity,
+            )
+            write_volume(knee.scan, manifest.with_name(f"image-{name}.nii.gz"))
+            write_volume(knee.labels, manifest.with_name(f"labels-{name}.nii.gz"))
+            for echo, volume in enumerate(list(knee.echoes.values())[1:], 2):
+                write_volume(volume, manifest.with_name(f"echo{echo}-{name}.nii.gz"))
+            records[name] = {"side": knee.side, "echo_times_ms": list(knee.echoes)}
+        manifest.write_text(
+            json.dumps({"simulated": True, "sequence": sequence, "seed": seed, "cases": records}, indent=1)
+        )
+    return find_cases(output)

@@ -1,0 +1,95 @@
+"""Osteoarthritis: thinning, full-thickness defects, osteophytes and marrow lesions."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from chondra.anatomy.knee import KNEE_GRID, Bone, Knee
+from chondra.arrays import Floats
+from chondra.sampling.trilinear import sample
+from chondra.simulation.textures import smooth_noise
+from chondra.tissues import Tissue
+from chondra.volume import Box
+
+_COVERED_MM = 1.0
+_DEFECT_WALL_MM = 1.0
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A ball on a bone's surface, in the knee's frame."""
+
+    bone: Tissue
+    centre: Floats
+    radius_mm: float
+
+    def distances(self, reach_mm: float) -> tuple[Box, Floats]:
+        """The voxels of ``KNEE_GRID`` within reach, and how far each is from the centre."""
+        box = KNEE_GRID.box_around(self.centre[None], reach_mm)
+        return box, np.linalg.norm(KNEE_GRID.cropped(box).points() - self.centre, axis=-1)
+
+
+@dataclass(frozen=True)
+class Disease:
+    """``thickness_scale`` and ``unevenness`` apply to all cartilage; ``thinned`` spots lose up to 70% more."""
+
+    thickness_scale: float = 1.0
+    unevenness: float = 0.0
+    thinned: tuple[Spot, ...] = ()
+    defects: tuple[Spot, ...] = ()
+    osteophytes: tuple[Spot, ...] = ()
+    marrow_lesions: tuple[Spot, ...] = ()
+
+
+def random_spots(
+    knee: Knee,
+    count: int,
+    radii_mm: tuple[float, float],
+    cover_mm: tuple[float, float],
+    rng: np.random.Generator,
+) -> tuple[Spot, ...]:
+    """Spots where the cartilage's thickness is within ``cover_mm``."""
+    places = [
+        (tissue, point)
+        for tissue, bone in knee.bones.items()
+        for point, cover in zip(bone.landmarks, sample(bone.thickness, bone.landmarks), strict=True)
+        if cover_mm[0] < cover < cover_mm[1]
+    ]
+    return tuple(Spot(places[n][0], places[n][1], rng.uniform(*radii_mm)) for n in rng.permutation(len(places))[:count])
+
+
+def random_disease(knee: Knee, severity: float, rng: np.random.Generator) -> Disease:
+    """From none at a ``severity`` of 0 to advanced at 1."""
+    plate, rim = (_COVERED_MM, np.inf), (0.1, _COVERED_MM)
+    return Disease(
+        thickness_scale=rng.uniform(0.85, 1.2) - 0.2 * severity,
+        unevenness=0.06 + 0.12 * severity,
+        thinned=random_spots(knee, rng.poisson(4 * severity), (6, 16), plate, rng),
+        defects=random_spots(knee, rng.poisson(6 * severity), (2.5, 8), plate, rng),
+        osteophytes=random_spots(knee, rng.poisson(12 * severity), (2, 4.5), rim, rng),
+        marrow_lesions=random_spots(knee, rng.poisson(3 * severity), (5, 24), (-1, np.inf), rng),
+    )
+
+
+def worn(knee: Knee, disease: Disease, rng: np.random.Generator) -> Knee:
+    """The knee with its thinning and osteophytes."""
+    scale = disease.thickness_scale * np.exp(disease.unevenness * smooth_noise(KNEE_GRID, 12.0, rng))
+    bones = {}
+    for tissue, bone in knee.bones.items():
+        distance, thickness = bone.distance.array.copy(), bone.thickness.array * scale
+        for spot in (spot for spot in disease.thinned if spot.bone is tissue):
+            box, away = spot.distances(2 * spot.radius_mm)
+            thickness[box] *= 1 - rng.uniform(0.3, 0.7) * np.exp(-((away / spot.radius_mm) ** 2))
+        for spot in (spot for spot in disease.osteophytes if spot.bone is tissue):
+            box, away = spot.distances(3 * spot.radius_mm)
+            distance[box] -= 1.2 * spot.radius_mm * np.exp(-((away / spot.radius_mm) ** 2))
+        bones[tissue] = Bone(
+            bone.distance.with_array(distance), bone.thickness.with_array(thickness), bone.landmarks
+        )
+    return replace(knee, bones=bones)
+
+
+def punch(thickness: Floats, defect: Spot) -> None:
+    """Remove, in place, all cartilage within the defect's radius."""
+    box, away = defect.distances(defect.radius_mm + 6)
+    thickness[box] *= np.clip((away - defect.radius_mm) / _DEFECT_WALL_MM, 0, 1)

@@ -1,0 +1,1 @@
+"""Whole jobs: several steps for one knee or many."""
