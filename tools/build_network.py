@@ -44,9 +44,7 @@ def main(work):
     torch.manual_seed(SEED)
     coarse, fine, tissues = coarse_network(), fine_network(), list(Tissue)
     train_coarse(coarse, partial(simulated, work, 0, (0.9, 1.2), (130, 190)), COARSE, tissues, work, SEED)
-    train_fine(
-        fine, coarse, partial(simulated, work, 10**6, (0.36, 0.7), (105, 140)), FINE, tissues, work, SEED
-    )
+    train_fine(fine, coarse, partial(simulated, work, 10**6, (0.36, 0.7), (105, 140)), FINE, tissues, work, SEED)
 
     provenance = {
         "trained_on": "simulated scans only",

@@ -40,9 +40,7 @@ def seed_model(path):
     bones = {}
     for bone in BONES:
         distance = signed_distance(labels.mask(bone), labels.grid.respaced(1.0))
-        distance = field(
-            resample(distance, KNEE_GRID, translation(joint)).array + SHAFT_TAPER_MM[bone] * taper
-        )
+        distance = field(resample(distance, KNEE_GRID, translation(joint)).array + SHAFT_TAPER_MM[bone] * taper)
         points = surface_points(distance, LANDMARK_SPACING_MM[bone])
         points = points[(points[:, 2] > LANDMARK_HEIGHTS_MM[0]) & (points[:, 2] < LANDMARK_HEIGHTS_MM[1])]
         bones[bone] = Bone(distance, field(np.zeros(KNEE_GRID.shape)), points)
@@ -53,9 +51,7 @@ def averaged(paths, model):
     knees = in_threads(lambda path: knee_from_labels(read_labels(path), model)[0], paths)
     mean = {bone: np.mean([knee.bones[bone].landmarks for knee in knees], axis=0) for bone in BONES}
     shapes = np.array([np.vstack([knee.bones[bone].landmarks for bone in BONES]) for knee in knees])
-    _, spread, modes = np.linalg.svd(
-        (shapes - shapes.mean(axis=0)).reshape(len(knees), -1), full_matrices=False
-    )
+    _, spread, modes = np.linalg.svd((shapes - shapes.mean(axis=0)).reshape(len(knees), -1), full_matrices=False)
     modes = (modes * spread[:, None] / np.sqrt(len(knees) - 1))[:MODE_COUNT].reshape(-1, *shapes.shape[1:])
     knees = in_threads(lambda knee: deformed(knee, mean), knees)
     bones = {
@@ -63,9 +59,7 @@ def averaged(paths, model):
             field(np.mean([knee.bones[bone].distance.array for knee in knees], axis=0)),
             # The median keeps a rim, and is not thinned by the few knees with bare bone.
             field(
-                ndimage.gaussian_filter(
-                    np.median([knee.bones[bone].thickness.array for knee in knees], axis=0), 0.7
-                )
+                ndimage.gaussian_filter(np.median([knee.bones[bone].thickness.array for knee in knees], axis=0), 0.7)
             ),
             mean[bone],
         )

@@ -53,11 +53,7 @@ def cached_knee(path, folder):
         bones = knee.bones.values()
         fields = [knee.meniscus, *(bone.distance for bone in bones), *(bone.thickness for bone in bones)]
         with atomic(cache) as scratch:
-            np.savez(
-                scratch, np.array([f.array for f in fields], np.float16), *(bone.landmarks for bone in bones)
-            )
+            np.savez(scratch, np.array([f.array for f in fields], np.float16), *(bone.landmarks for bone in bones))
     arrays, *landmarks = np.load(cache).values()
     meniscus, *fields = (Volume(array.astype(np.float32), KNEE_GRID.affine) for array in arrays)
-    return Knee(
-        {bone: Bone(fields[n], fields[n + 3], landmarks[n]) for n, bone in enumerate(BONES)}, meniscus
-    )
+    return Knee({bone: Bone(fields[n], fields[n + 3], landmarks[n]) for n, bone in enumerate(BONES)}, meniscus)

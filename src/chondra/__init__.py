@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from chondra.io.volumes import read_labels as read_labels
     from chondra.io.volumes import read_scan as read_scan
     from chondra.io.volumes import write_volume as write_volume
+    from chondra.segmentation.asm.contour import Contourer as Contourer
+    from chondra.segmentation.asm.contour import contour as contour
+    from chondra.segmentation.asm.model import load_asm as load_asm
     from chondra.segmentation.models import load_model as load_model
     from chondra.segmentation.models import segment as segment
     from chondra.segmentation.training import train as train
@@ -28,6 +31,8 @@ _PUBLIC = {
     "evaluation.crossval": ("crossval",),
     "evaluation.scoring": ("compare", "evaluate"),
     "io.volumes": ("read_echoes", "read_labels", "read_scan", "write_volume"),
+    "segmentation.asm.contour": ("Contourer", "contour"),
+    "segmentation.asm.model": ("load_asm",),
     "segmentation.models": ("load_model", "segment"),
     "segmentation.training": ("train",),
     "simulation.dataset": ("simulate", "simulate_knee"),

@@ -13,9 +13,7 @@ _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
 
 def compiled(function: Function) -> Function:
     """Compile once per installation; release the GIL so that threads use every core."""
-    return cast(
-        Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
-    )
+    return cast(Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
 
 
 def inlined(function: Function) -> Function:

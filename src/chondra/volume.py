@@ -33,9 +33,7 @@ def affine_from(linear: ArrayLike, offset: ArrayLike = 0.0) -> Floats:
 def bounding_box(mask: Array, margin: ArrayLike = 0) -> Box:
     """Slices round the non-zero voxels, widened by ``margin`` voxels; empty if there are none."""
     plane = np.asarray(mask.any(axis=2))
-    occupied = [
-        np.flatnonzero(line) for line in (plane.any(axis=1), plane.any(axis=0), mask.any(axis=(0, 1)))
-    ]
+    occupied = [np.flatnonzero(line) for line in (plane.any(axis=1), plane.any(axis=0), mask.any(axis=(0, 1)))]
     if not occupied[0].size:
         return (slice(0, 0),) * 3
     margins = np.broadcast_to(np.ceil(margin).astype(int), 3)
@@ -140,9 +138,7 @@ class _Voxels:
 
     def reordered_like(self, affine: Floats) -> Self:
         """The same voxels in the same places, with axes swapped and flipped to follow ``affine``'s."""
-        cosines = (self.affine[:3, :3] / self.spacing).T @ (
-            affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
-        )
+        cosines = (self.affine[:3, :3] / self.spacing).T @ (affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0))
         order = max(permutations(range(3)), key=lambda axes: np.abs(cosines[axes, range(3)]).sum())
         array, to_old = self.array.transpose(order), np.diag([0.0, 0.0, 0.0, 1.0])
         for new, old in enumerate(order):

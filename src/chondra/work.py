@@ -20,14 +20,10 @@ def progress(items: Iterable[Item], description: str, total: int | None = None) 
     from rich.progress import track
 
     console = Console(stderr=True)
-    yield from track(
-        items, description, total, console=console, transient=True, disable=not console.is_terminal
-    )
+    yield from track(items, description, total, console=console, transient=True, disable=not console.is_terminal)
 
 
-def in_threads(
-    function: Callable[[Item], Result], items: Collection[Item], description: str = ""
-) -> list[Result]:
+def in_threads(function: Callable[[Item], Result], items: Collection[Item], description: str = "") -> list[Result]:
     """Map in order, one thread a core, with a bar if there is a ``description``."""
     from threadpoolctl import threadpool_limits
 

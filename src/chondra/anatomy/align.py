@@ -36,9 +36,7 @@ _GENERATORS = (
 _STIFFNESS = np.array([0, 0, 0, 0.002, 0.002, 0.002, 0.01, 0.04, 0.04, 0.04, 0.04, 0.04])
 
 
-def fit_to_surface(
-    points: Floats, distance: Volume, start: Floats, freedom: Freedom, rounds: int = 20
-) -> Floats:
+def fit_to_surface(points: Floats, distance: Volume, start: Floats, freedom: Freedom, rounds: int = 20) -> Floats:
     """The 4 x 4 matrix that lays (n, 3) ``points`` on the zero level of ``distance``.
 
     Points outside the map do not count, so a shaft may run out of the field of view.

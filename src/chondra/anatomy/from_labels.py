@@ -42,9 +42,7 @@ def knee_from_labels(labels: LabelMap, model: ShapeModel) -> tuple[Knee, Side]:
     expected = deformed(
         model.mean,
         {
-            bone: found[bone]
-            if bone in found
-            else warp_points(points, mean_points, np.vstack(list(found.values())))
+            bone: found[bone] if bone in found else warp_points(points, mean_points, np.vstack(list(found.values())))
             for bone, points in model.landmarks.items()
         },
     )
@@ -81,9 +79,7 @@ def _settled(points: Floats, distance: Volume) -> Floats:
     """Draw affinely placed landmarks onto the surface in smooth steps, which keeps them evenly spread."""
     smoothing = shepard_weights(points, points)
     for _ in range(6):
-        points = points + smoothing @ (
-            (project(distance, points) - points) * distance.grid.contains(points)[:, None]
-        )
+        points = points + smoothing @ ((project(distance, points) - points) * distance.grid.contains(points)[:, None])
     return points
 
 

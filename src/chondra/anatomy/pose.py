@@ -51,19 +51,13 @@ def find_pose(distances: dict[Tissue, Volume], landmarks: dict[Tissue, Floats]) 
             centre = _articular_centre(inside, bone)
             start = translation(centre - _articular_centre(transform_points(turned, points), bone)) @ turned
             fits = [
-                fit_to_surface(
-                    points, distance, rotation_about(centre, np.array([angle, 0, 0])) @ start, "similarity"
-                )
+                fit_to_surface(points, distance, rotation_about(centre, np.array([angle, 0, 0])) @ start, "similarity")
                 for angle in (_START_FLEXIONS_DEG[:1] if borrowed else _START_FLEXIONS_DEG)
             ]
             errors = [misfit(transform_points(fit, points), distance) for fit in fits]
             matrices[bone] = fit_to_surface(points, distance, fits[int(np.argmin(errors))], "affine")
-        errors = [
-            misfit(transform_points(matrices[bone], landmarks[bone]), distances[bone]) for bone in distances
-        ]
-        poses.append(
-            Pose(side, matrices, float(np.average(errors, weights=[len(landmarks[b]) for b in distances])))
-        )
+        errors = [misfit(transform_points(matrices[bone], landmarks[bone]), distances[bone]) for bone in distances]
+        poses.append(Pose(side, matrices, float(np.average(errors, weights=[len(landmarks[b]) for b in distances]))))
     return min(poses, key=lambda pose: pose.misfit_mm)
 
 

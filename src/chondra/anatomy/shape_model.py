@@ -72,9 +72,7 @@ def built_in_shapes() -> ShapeModel:
         return Volume(np.cumsum(arrays[name], axis=-1, dtype=np.float32) * _STORED_STEP_MM, KNEE_GRID.affine)
 
     bones = {
-        bone: Bone(
-            field(f"{bone.key}/distance"), field(f"{bone.key}/thickness"), arrays[f"{bone.key}/landmarks"]
-        )
+        bone: Bone(field(f"{bone.key}/distance"), field(f"{bone.key}/thickness"), arrays[f"{bone.key}/landmarks"])
         for bone in BONES
     }
     return ShapeModel(Knee(bones, field("meniscus")), arrays["modes"].astype(np.float32))

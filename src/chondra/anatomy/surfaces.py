@@ -19,9 +19,7 @@ def voxel_distance(mask: Mask, spacing: Floats) -> Floats:
         return np.full(mask.shape, -FAR_MM if mask.any() else FAR_MM, np.float32)
     image = sitk.GetImageFromArray(mask.astype(np.uint8))
     image.SetSpacing(spacing[::-1].tolist())
-    return sitk.GetArrayFromImage(
-        sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True)
-    )
+    return sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True))
 
 
 def signed_distance(mask: Volume, grid: Grid) -> Volume:

@@ -24,9 +24,7 @@ def warp_points(points: Floats, source: Floats, target: Floats) -> Floats:
     """Move (n, 3) points as ``source`` moves to ``target``: an affine map plus Shepard's interpolation."""
     design = np.column_stack([source, np.ones(len(source))])
     affine = np.linalg.lstsq(design, target)[0]
-    return np.asarray(
-        points @ affine[:3] + affine[3] + shepard_weights(points, source) @ (target - design @ affine)
-    )
+    return np.asarray(points @ affine[:3] + affine[3] + shepard_weights(points, source) @ (target - design @ affine))
 
 
 @compiled
@@ -41,7 +39,5 @@ def warp_volumes(volumes: list[Volume], source: Floats, target: Floats, grid: Gr
     """``volumes``, which share a grid and have landmarks ``source``, deformed to have ``target`` on ``grid``."""
     nodes = Grid.spanning(grid.corners[0], grid.corners[-1] + _NODE_SPACING_MM / 2, _NODE_SPACING_MM)
     indices = volumes[0].grid.indices(warp_points(nodes.points().reshape(-1, 3), target, source))
-    x, y, z = (
-        regrid(Volume(axis.reshape(nodes.shape), nodes.affine), grid).array.ravel() for axis in indices.T
-    )
+    x, y, z = (regrid(Volume(axis.reshape(nodes.shape), nodes.affine), grid).array.ravel() for axis in indices.T)
     return [Volume(_pull(volume.array, x, y, z).reshape(grid.shape), grid.affine) for volume in volumes]

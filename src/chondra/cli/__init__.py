@@ -16,6 +16,7 @@ app = typer.Typer(
 for command in (
     commands.demo,
     commands.segment,
+    commands.contour,
     commands.train,
     commands.evaluate,
     commands.crossval,

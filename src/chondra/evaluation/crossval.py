@@ -1,8 +1,9 @@
-"""Cross-validation of the automatic methods."""
+"""Cross-validation of any method."""
 
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,8 @@ from chondra.io.output import atomic, check_empty_folder
 from chondra.io.tables import write_table
 from chondra.io.volumes import read_labels, write_volume
 from chondra.segmentation.models import Model
-from chondra.segmentation.patchcut.settings import BoneSource, Preset
-from chondra.segmentation.training import Method, Recipe, learner
+from chondra.segmentation.options import Method, Options, Recipe
+from chondra.segmentation.training import learner
 from chondra.work import progress
 
 
@@ -27,25 +28,29 @@ def crossval(
     output: str | Path,
     *,
     method: Method,
-    preset: Preset = "default",
-    bones: BoneSource | None = None,
-    steps: int | None = None,
     folds: int | None = None,
     train_first: int | None = None,
     test: Sequence[str] = (),
     constants: Constants = "organisers",
-    seed: int = 0,
+    starts: int = 100,
+    jitter_mm: float = 2.0,
+    **options: Unpack[Options],
 ) -> pd.DataFrame:
-    """Train and test by subject, and write every result and its scores into a new folder.
+    """Train and test by subject, and write the scores, tables and plots into a new folder.
 
     The default leaves each subject out in turn. ``train_first`` trains on that many subjects and tests
-    the rest; ``test`` holds patterns of the names of the test cases.
+    the rest; ``test`` holds patterns of the names of the test cases. For ``asm``, each image is fitted
+    from ``starts`` pairs of clicks, each off by an SD of ``jitter_mm`` along both axes.
     """
-    output, recipe, cases = Path(output), Recipe(method, preset, bones, steps, seed), find_cases(dataset)
+    output, recipe, cases = Path(output), Recipe(method, **options), find_cases(dataset, pictures=method == "asm")
     one_of(constants, REFERENCE_ERRORS, "set of SKI10 constants")
     check_empty_folder(output)
     with concerning(dataset):
-        pairs = splits(cases, folds, train_first, test, seed)
+        pairs = splits(cases, folds, train_first, test, recipe.seed)
+    if method == "asm":
+        from chondra.evaluation.asm_experiment import run_experiment
+
+        return run_experiment(cases, pairs, recipe, starts, jitter_mm, output)
     tables = []
     with tempfile.TemporaryDirectory() as scratch:
         learn = learner(

@@ -35,9 +35,7 @@ def overlap(result: Mask, reference: Mask) -> Overlap:
     found, true, both = (int(np.count_nonzero(mask)) for mask in (result, reference, result & reference))
     if not true:
         return Overlap(np.nan, np.nan, np.nan)
-    return Overlap(
-        2 * both / (found + true), 100 * (1 - both / (found + true - both)), 100 * (found - true) / true
-    )
+    return Overlap(2 * both / (found + true), 100 * (1 - both / (found + true - both)), 100 * (found - true) / true)
 
 
 def surface(mask: Mask) -> Mask:

@@ -66,11 +66,7 @@ def compare(
             values["reason"] = "the result is empty"
         if tissue in SCORED and tissue in true:
             errors = structure_errors(tissue, result, reference, region)
-            names = (
-                ("ski10_avgd_mm", "ski10_rmsd_mm")
-                if tissue in BONES
-                else ("ski10_voe_percent", "ski10_vd_percent")
-            )
+            names = ("ski10_avgd_mm", "ski10_rmsd_mm") if tissue in BONES else ("ski10_voe_percent", "ski10_vd_percent")
             scores |= dict(zip(names, errors, strict=True))
             # A missed structure scores nothing; left undefined, it would drop out of a study's mean.
             scores["ski10_score"] = structure_score(tissue, errors, constants) if tissue in found else 0.0
@@ -82,9 +78,7 @@ def compare(
     scored = table["ski10_score"].dropna()
     table["ski10_total"] = scored.mean() if len(scored) == len(SCORED) else np.nan
     if len(scored) < len(SCORED):
-        table["reason"] = table["reason"].replace(
-            "", "no SKI10 total: the reference lacks one of labels 1 to 4"
-        )
+        table["reason"] = table["reason"].replace("", "no SKI10 total: the reference lacks one of labels 1 to 4")
     return table
 
 
@@ -103,19 +97,11 @@ def evaluate(
     if result.is_dir():
         results, references = _label_files(result), _label_files(reference)
         if unmatched := sorted(results.keys() ^ references.keys()):
-            raise InputError(
-                f"{result}, {reference}: only one has {', '.join(unmatched)}; give both the same cases"
-            )
+            raise InputError(f"{result}, {reference}: only one has {', '.join(unmatched)}; give both the same cases")
     else:
         name = (volume_stem(reference) or reference.name).removeprefix("labels-")
         results, references = {name: result}, {name: reference}
-    rois = (
-        {}
-        if roi is None
-        else _label_files(roi, "roi-image-")
-        if roi.is_dir()
-        else dict.fromkeys(results, roi)
-    )
+    rois = {} if roi is None else _label_files(roi, "roi-image-") if roi.is_dir() else dict.fromkeys(results, roi)
     if output is not None:
         check_output(Path(output), [*results.values(), *references.values(), *rois.values()])
     tables = []

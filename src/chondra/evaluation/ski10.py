@@ -40,9 +40,7 @@ def structure_score(tissue: Tissue, errors: tuple[float, float], constants: Cons
     return float(np.maximum(100 - 25 * np.abs(errors) / REFERENCE_ERRORS[constants][tissue], 0).mean())
 
 
-def structure_errors(
-    tissue: Tissue, result: LabelMap, reference: LabelMap, roi: Array | None
-) -> tuple[float, float]:
+def structure_errors(tissue: Tissue, result: LabelMap, reference: LabelMap, roi: Array | None) -> tuple[float, float]:
     """AvgD and RMSD of a bone with its cartilage, or VOE and VD of a cartilage within ``roi``."""
     if tissue in _ROI_BIT:
         found, true = result.mask(tissue).array, reference.mask(tissue).array

@@ -29,25 +29,18 @@ def splits(
     subjects = list(dict.fromkeys(case.subject for case in cases))
     if folds is not None:
         if not 2 <= folds <= len(subjects):
-            raise InputError(
-                f"{len(subjects)} subjects cannot make {folds} folds; use from 2 to one a subject"
-            )
+            raise InputError(f"{len(subjects)} subjects cannot make {folds} folds; use from 2 to one a subject")
         shuffled = np.random.default_rng(seed).permutation(subjects).tolist()
         groups = [shuffled[fold::folds] for fold in range(folds)]
     elif train_first is not None:
         groups = [subjects[max(train_first, 0) :]]
     elif test:
-        groups = [
-            [case.subject for case in cases if any(fnmatchcase(case.name, pattern) for pattern in test)]
-        ]
+        groups = [[case.subject for case in cases if any(fnmatchcase(case.name, pattern) for pattern in test)]]
     else:
         groups = [[subject] for subject in subjects]
     pairs = [
-        ([c for c in cases if c.subject not in group], [c for c in cases if c.subject in group])
-        for group in groups
+        ([c for c in cases if c.subject not in group], [c for c in cases if c.subject in group]) for group in groups
     ]
     if not all(training and tested for training, tested in pairs):
-        raise InputError(
-            "the split leaves no subject to train on, or none to test; add subjects or change it"
-        )
+        raise InputError("the split leaves no subject to train on, or none to test; add subjects or change it")
     return pairs

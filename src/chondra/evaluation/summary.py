@@ -1,12 +1,16 @@
 """Scores as a reader wants them: Lee's table, means by tissue, and a plot."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from chondra.evaluation.ski10 import SCORED
 from chondra.io.output import atomic
 from chondra.tissues import BONES
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _BONE_COLUMNS = {"ski10_avgd_mm": "AvgD", "ski10_rmsd_mm": "RMSD", "ski10_score": "Scr"}
 _CARTILAGE_COLUMNS = {"ski10_voe_percent": "VOE", "ski10_vd_percent": "VD", "ski10_score": "Scr"}
@@ -36,9 +40,7 @@ def describe(scores: pd.DataFrame) -> str:
     table = lee_table(scores)
     heading = f"SKI10 scores ({scores['ski10_constants'].iloc[0]} constants)"
     ski10 = "" if table.empty else f"{heading}\n{table.round(2).to_string()}\n\n"
-    return (
-        f"{ski10}Means over {scores['case'].nunique()} case(s)\n{means.round(3).to_string(index_names=False)}"
-    )
+    return f"{ski10}Means over {scores['case'].nunique()} case(s)\n{means.round(3).to_string(index_names=False)}"
 
 
 def plot_by_group(values: pd.Series, groups: pd.Series, label: str, path: Path) -> None:
@@ -51,5 +53,9 @@ def plot_by_group(values: pd.Series, groups: pd.Series, label: str, path: Path) 
     axes.boxplot(list(parts.values()), tick_labels=list(parts), orientation="horizontal")
     axes.set_xlabel(label)
     axes.invert_yaxis()
+    save_figure(figure, path)
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
     with atomic(path) as scratch:
         figure.savefig(scratch, dpi=120)

@@ -3,6 +3,8 @@
 import json
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -30,6 +32,15 @@ class Archive:
     arrays: dict[str, Array] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
 
+    @staticmethod
+    @contextmanager
+    def decoding(path: Path) -> Iterator[None]:
+        """Turn a missing or misshapen part of the model into a message."""
+        try:
+            yield
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path}: is an incomplete model; copy or train it again") from error
+
 
 def write_archive(archive: Archive, path: Path) -> None:
     header = {
@@ -53,9 +64,7 @@ def read_archive(path: Path) -> Archive:
     try:
         with zipfile.ZipFile(path) as zipped:
             if sum(member.file_size for member in zipped.infolist()) > MAX_UNPACKED_BYTES:
-                raise InputError(
-                    f"{path}: unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB; train on fewer knees"
-                )
+                raise InputError(f"{path}: unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB; train on fewer knees")
             header = json.loads(zipped.read(_HEADER))
             if header["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path}: was written by a newer chondra; upgrade chondra to open it")

@@ -25,9 +25,7 @@ def find_echoes(folder: Path) -> dict[float, Slices]:
     headers = [pydicom.dcmread(file, stop_before_pixels=True) for file in files]
     slices = [header for header in headers if all(header.get(tag) is not None for tag in _GEOMETRY)]
     if not slices:
-        raise InputError(
-            f"{folder}: holds no single-frame DICOM slices; give a series' folder or a volume file"
-        )
+        raise InputError(f"{folder}: holds no single-frame DICOM slices; give a series' folder or a volume file")
     if len({(header.get("PatientID"), str(header.get("PatientName"))) for header in slices}) > 1:
         raise InputError(f"{folder}: holds more than one patient; give the folder of one scan")
     echoes: dict[float, Slices] = defaultdict(list)
@@ -67,7 +65,5 @@ def stack(slices: Slices, folder: Path) -> Volume:
         try:
             plane[:] = apply_modality_lut(pixel_array(str(header.filename)), header)
         except (ValueError, RuntimeError, AttributeError) as error:
-            raise InputError(
-                f"{header.filename!s}: its pixels cannot be decoded; export it uncompressed"
-            ) from error
+            raise InputError(f"{header.filename!s}: its pixels cannot be decoded; export it uncompressed") from error
     return Volume(array.T, affine_from(axes, positions[0]))

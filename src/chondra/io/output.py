@@ -15,9 +15,7 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path}: is also an input; choose another output")
     with _explained(path):
-        tempfile.TemporaryFile(
-            dir=next(folder for folder in path.absolute().parents if folder.exists())
-        ).close()
+        tempfile.TemporaryFile(dir=next(folder for folder in path.absolute().parents if folder.exists())).close()
 
 
 def check_empty_folder(folder: Path) -> None:

@@ -23,11 +23,7 @@ def to_arrays(value: Any, name: str = "") -> dict[str, Array]:
         parts = {str(number): part for number, part in enumerate(value)}
     else:
         return {name.removesuffix("/"): np.asarray(value)}
-    return {
-        key: array
-        for label, part in parts.items()
-        for key, array in to_arrays(part, f"{name}{label}/").items()
-    }
+    return {key: array for label, part in parts.items() for key, array in to_arrays(part, f"{name}{label}/").items()}
 
 
 def from_arrays(kind: type[Record], arrays: dict[str, Array]) -> Record:

@@ -1,10 +1,18 @@
 """Tables for spreadsheets."""
 
+import csv
+from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from chondra.arrays import Floats
+from chondra.errors import InputError
 from chondra.io.output import atomic
+
+_MOST_TITLE_LINES = 20
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
@@ -12,3 +20,42 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     safe = table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
     with atomic(path) as scratch:
         safe.to_csv(scratch, index=False, na_rep="NaN", float_format="%.6g")
+
+
+def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
+    """A CSV file as spreadsheets save it, as text under lower-case headings, indexed by line number.
+
+    The header is the first line that names every ``required`` column, with any usual separator.
+    """
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text; save it as CSV UTF-8") from error
+    for start, separator in product(range(min(len(lines), _MOST_TITLE_LINES)), ",;\t"):
+        reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+        header = [cell.strip().lower() for cell in next(reader)]
+        if not set(required) <= set(header):
+            continue
+        named = [name for name in header if name]
+        if len(set(named)) < len(named):
+            raise InputError(f"{path}: line {start + 1} names a column twice; rename or remove one")
+        rows = {}
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells[len(header) :]):
+                raise InputError(
+                    f"{path}: line {start + reader.line_num} has more cells than the header; quote its commas"
+                )
+            if any(cells):
+                rows[start + reader.line_num] = dict(zip(header, cells, strict=False))
+        return pd.DataFrame(list(rows.values()), index=list(rows), columns=named).fillna("")
+    raise InputError(f"{path}: has no header with the columns {', '.join(required)}; add one")
+
+
+def numbers(table: pd.DataFrame, column: str, path: Path) -> Floats:
+    """A column of :func:`read_table`, with a decimal point or comma. No value here reaches a thousand's separator."""
+    values = np.asarray(pd.to_numeric(table[column].str.replace(",", "."), errors="coerce"), float)
+    if not np.isfinite(values).all():
+        line = table.index[int(np.isfinite(values).argmin())]
+        raise InputError(f"{path}: line {line} has '{table[column][line]}' as {column}; write a plain number")
+    return values

@@ -16,9 +16,7 @@ SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 
 def volume_stem(path: Path) -> str | None:
     """The name of a volume file without its extension; None for any other file."""
-    return next(
-        (path.name[: -len(suffix)] for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None
-    )
+    return next((path.name[: -len(suffix)] for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
 
 
 def read_scan(path: str | Path) -> Volume:
@@ -35,9 +33,7 @@ def read_echoes(folder: str | Path) -> dict[float, Volume]:
     """Every echo of a DICOM folder, by echo time in milliseconds, shortest first."""
     from chondra.io import dicom
 
-    return {
-        time: dicom.stack(slices, Path(folder)) for time, slices in dicom.find_echoes(Path(folder)).items()
-    }
+    return {time: dicom.stack(slices, Path(folder)) for time, slices in dicom.find_echoes(Path(folder)).items()}
 
 
 def read_labels(path: str | Path) -> LabelMap:
@@ -52,9 +48,7 @@ def read_labels(path: str | Path) -> LabelMap:
 
 def check_volume_name(path: Path) -> None:
     if not path.name.endswith(SUFFIXES):
-        raise InputError(
-            f"{path}: is not a known volume format; end the name with one of {', '.join(SUFFIXES)}"
-        )
+        raise InputError(f"{path}: is not a known volume format; end the name with one of {', '.join(SUFFIXES)}")
 
 
 def write_volume(volume: Volume | LabelMap, path: str | Path) -> None:
@@ -81,7 +75,7 @@ def _read_file(path: Path) -> Volume:
         reader.ReadImageInformation()
         size = reader.GetSize()
         check_voxel_count(size, path)
-        if len(size) not in (3, 4) or min(size[:3]) < 2 or reader.GetNumberOfComponents() != 1:
+        if len(size) not in (3, 4) or reader.GetNumberOfComponents() != 1:
             raise InputError(f"{path}: is not a 3D grey-level volume; give a volume file or a DICOM folder")
         image = reader.Execute()
     except RuntimeError as error:

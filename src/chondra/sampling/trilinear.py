@@ -67,9 +67,7 @@ def sample(volume: Volume, points: Floats) -> Floats:
 
 
 @compiled
-def _along_lines(
-    array: Array, to_index: Floats, points: Floats, directions: Floats, offsets: Floats
-) -> Floats:
+def _along_lines(array: Array, to_index: Floats, points: Floats, directions: Floats, offsets: Floats) -> Floats:
     values = np.empty((len(points), len(offsets)), np.float32)
     for n in range(len(points)):
         x, y, z = apply_matrix(to_index, points[n, 0], points[n, 1], points[n, 2])
@@ -91,9 +89,7 @@ def sample_lines(volume: Volume, points: Floats, directions: Floats, offsets_mm:
 def gradient_directions(volume: Volume, points: Floats, step_mm: float = 1.0) -> Floats:
     """(n, 3) unit gradients at (n, 3) points; zero where the volume is flat."""
     steps = np.eye(3, dtype=np.float32) * step_mm
-    gradient = np.stack(
-        [sample(volume, points + step) - sample(volume, points - step) for step in steps], axis=-1
-    )
+    gradient = np.stack([sample(volume, points + step) - sample(volume, points - step) for step in steps], axis=-1)
     return np.asarray(gradient / (np.sqrt(np.einsum("ni,ni->n", gradient, gradient))[:, None] + 1e-6))
 
 

@@ -6,10 +6,12 @@ import numpy as np
 
 from chondra.arrays import Floats, Integers
 
-_STEPS = 9000
+STEPS = 9000
 _BATCH = 256
 _ROUNDS = 12
 _ROWS_AT_ONCE = 4096  # keeps the hidden layers in the processor's cache
+
+Samples = tuple[Floats, Integers]  # features and classes
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Classifier:
         return result
 
 
-def fit_classifier(features: Floats, classes: Integers, seed: int) -> Classifier:
+def fit_classifier(features: Floats, classes: Integers, seed: int, steps: int = STEPS) -> Classifier:
     """Classes must be 0, 1, ...; time does not grow with the number of samples."""
     from sklearn.neural_network import MLPClassifier
 
@@ -41,7 +43,7 @@ def fit_classifier(features: Floats, classes: Integers, seed: int) -> Classifier
     )
     history = []
     for _ in range(_ROUNDS):
-        rows = rng.integers(len(features), size=min(_STEPS * _BATCH, 25 * len(features)) // _ROUNDS)
+        rows = rng.integers(len(features), size=min(steps * _BATCH, 25 * len(features)) // _ROUNDS)
         network.partial_fit((features[rows] - mean) / spread, classes[rows], classes=known)
         history.append([array.copy() for array in network.coefs_ + network.intercepts_])
     # Averaging the last rounds removes the noise of a constant learning rate.
@@ -50,3 +52,7 @@ def fit_classifier(features: Floats, classes: Integers, seed: int) -> Classifier
     weights[0] = weights[0] / spread[:, None]
     biases[0] = biases[0] - mean @ weights[0]
     return Classifier(weights, biases)
+
+
+def joined(parts: list[Samples]) -> Samples:
+    return np.vstack([features for features, _ in parts]), np.concatenate([classes for _, classes in parts])

@@ -25,7 +25,7 @@ def load_model(path: str | Path | None = None) -> Model:
 
         return built_in_model()
     archive = read_archive(Path(path))
-    try:
+    with archive.decoding(Path(path)):
         if archive.method == "patchcut":
             from chondra.segmentation.patchcut.model import PatchcutModel
 
@@ -34,14 +34,10 @@ def load_model(path: str | Path | None = None) -> Model:
             from chondra.segmentation.network.model import NetworkModel
 
             return NetworkModel.from_archive(archive)
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path}: is an incomplete model; copy or train it again") from error
     raise InputError(f"{path}: is a model for {archive.method}; give a patchcut or network model")
 
 
-def segment(
-    scan: str | Path, output: str | Path | None = None, *, model: str | Path | Model | None = None
-) -> LabelMap:
+def segment(scan: str | Path, output: str | Path | None = None, *, model: str | Path | Model | None = None) -> LabelMap:
     """Label a scan file or DICOM folder, on its own grid, and write the labels if ``output`` is given."""
     if output is not None:
         check_volume_name(Path(output))

@@ -3,49 +3,22 @@
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from importlib.util import find_spec
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Unpack
 
-from chondra.errors import InputError, concerning, one_of
+from chondra.errors import concerning
 from chondra.io.datasets import Case, find_cases
 from chondra.io.output import check_output
 from chondra.segmentation.models import Model
-from chondra.segmentation.patchcut.settings import PRESETS, BoneSource, Preset
+from chondra.segmentation.options import Method, Options, Recipe
+from chondra.segmentation.patchcut.settings import PRESETS
 from chondra.work import in_threads
 
-Method = Literal["patchcut", "network"]
+if TYPE_CHECKING:
+    from chondra.segmentation.asm.model import AsmModel
+
 FINE_TUNING_STEPS = 2000
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """A method with its options. ``bones`` is patchcut's, and ``steps`` the network's."""
-
-    method: Method
-    preset: Preset = "default"
-    bones: BoneSource | None = None
-    steps: int | None = None
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        one_of(self.method, get_args(Method), "method")
-        one_of(self.preset, PRESETS, "preset")
-        if (
-            self.bones is not None
-            and one_of(self.bones, get_args(BoneSource), "bone stage")
-            and self.method != "patchcut"
-        ):
-            raise InputError("--bones applies to patchcut only; leave it out")
-        if self.steps is not None and (self.method != "network" or self.steps < 1):
-            raise InputError(
-                "--steps must be positive and applies to the network only; change it or leave it out"
-            )
-        if self.method == "network" and self.preset != "default":
-            raise InputError("the network has no paper preset; leave --preset out")
-        if self.method == "network" and not (find_spec("torch") and find_spec("onnx")):
-            raise InputError("training the network needs PyTorch; install chondra with its 'train' extra")
 
 
 def learner(cases: list[Case], recipe: Recipe, checkpoints: Path) -> Callable[[list[Case]], Model]:
@@ -69,28 +42,31 @@ def learner(cases: list[Case], recipe: Recipe, checkpoints: Path) -> Callable[[l
 
 
 def train(
-    dataset: str | Path,
-    output: str | Path | None = None,
-    *,
-    method: Method,
-    preset: Preset = "default",
-    bones: BoneSource | None = None,
-    steps: int | None = None,
-    seed: int = 0,
-) -> Model:
+    dataset: str | Path, output: str | Path | None = None, *, method: Method, **options: Unpack[Options]
+) -> "Model | AsmModel":
     """Learn from a folder of labelled knees, and write the model if ``output`` is given.
 
     A patchcut model holds pieces of its training scans. The network's checkpoints stay beside
     ``output`` until it is written, so the same call goes on after an interruption.
     """
-    recipe, cases = Recipe(method, preset, bones, steps, seed), find_cases(dataset)
+    recipe, cases = Recipe(method, **options), find_cases(dataset, pictures=method == "asm")
     if output is None:
         with tempfile.TemporaryDirectory() as scratch:
-            return learner(cases, recipe, Path(scratch))(cases)
+            return _trained(cases, recipe, Path(scratch))
     output = Path(output)
     check_output(output, [path for case in cases for path in (case.image, case.labels)])
     checkpoints = output.with_name(f".{output.name}.checkpoints")
-    model = learner(cases, recipe, checkpoints)(cases)
+    model = _trained(cases, recipe, checkpoints)
     model.save(output)
     shutil.rmtree(checkpoints, ignore_errors=True)
     return model
+
+
+def _trained(cases: list[Case], recipe: Recipe, checkpoints: Path) -> "Model | AsmModel":
+    if recipe.method != "asm":
+        return learner(cases, recipe, checkpoints)(cases)
+    from chondra.segmentation.asm.slices import slices_of_case
+    from chondra.segmentation.asm.training import fit_asm
+
+    knees = in_threads(lambda case: slices_of_case(case, recipe.pixel_mm), cases, "Reading knees")
+    return fit_asm([knees], recipe.preset, recipe.variant, recipe.seed)

@@ -61,9 +61,7 @@ def simulate_knee(
         (protocol.slice_mm if slice_mm is None else slice_mm),
     )
     if not (0.2 <= pixel_mm <= 3 and 0.3 <= slice_mm <= 10):
-        raise InputError(
-            "the voxel size is out of range; use pixels of 0.2 to 3 mm and slices of 0.3 to 10 mm"
-        )
+        raise InputError("the voxel size is out of range; use pixels of 0.2 to 3 mm and slices of 0.3 to 10 mm")
     if severity is not None and not 0 <= severity <= 1:
         raise InputError(f"a severity of {severity} is out of range; use 0 to 1")
     protocol = replace(protocol, pixel_mm=pixel_mm, slice_mm=slice_mm)
@@ -71,9 +69,7 @@ def simulate_knee(
     drawn_side, drawn_severity = SIDES[rng.integers(2)], rng.beta(1, 1.5)
     side = one_of(side or drawn_side, SIDES, "side")
     knee = (
-        knee_from_labels(shape, model)[0]
-        if isinstance(shape, LabelMap)
-        else shape or model.varied(model.mean, 1, rng)
+        knee_from_labels(shape, model)[0] if isinstance(shape, LabelMap) else shape or model.varied(model.mean, 1, rng)
     )
     phantom = random_phantom(knee, drawn_severity if severity is None else severity, rng)
     placement = random_placement(protocol, one_of(plane, PLANES, "plane"), side, rng)

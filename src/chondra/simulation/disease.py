@@ -31,9 +31,8 @@ class Spot:
 
 @dataclass(frozen=True)
 class Disease:
-    """``thickness_scale`` and ``unevenness`` apply to all cartilage; ``thinned`` spots lose up to 70% more."""
+    """``unevenness`` applies to all cartilage; ``thinned`` spots lose up to 70% more."""
 
-    thickness_scale: float = 1.0
     unevenness: float = 0.0
     thinned: tuple[Spot, ...] = ()
     defects: tuple[Spot, ...] = ()
@@ -62,7 +61,6 @@ def random_disease(knee: Knee, severity: float, rng: np.random.Generator) -> Dis
     """From none at a ``severity`` of 0 to advanced at 1."""
     plate, rim = (_COVERED_MM, np.inf), (0.1, _COVERED_MM)
     return Disease(
-        thickness_scale=rng.uniform(0.85, 1.2) - 0.2 * severity,
         unevenness=0.06 + 0.12 * severity,
         thinned=random_spots(knee, rng.poisson(4 * severity), (6, 16), plate, rng),
         defects=random_spots(knee, rng.poisson(6 * severity), (2.5, 8), plate, rng),
@@ -73,7 +71,7 @@ def random_disease(knee: Knee, severity: float, rng: np.random.Generator) -> Dis
 
 def worn(knee: Knee, disease: Disease, rng: np.random.Generator) -> Knee:
     """The knee with its thinning and osteophytes."""
-    scale = disease.thickness_scale * np.exp(disease.unevenness * smooth_noise(KNEE_GRID, 12.0, rng))
+    scale = np.exp(disease.unevenness * smooth_noise(KNEE_GRID, 12.0, rng))
     bones = {}
     for tissue, bone in knee.bones.items():
         distance, thickness = bone.distance.array.copy(), bone.thickness.array * scale
@@ -83,9 +81,15 @@ def worn(knee: Knee, disease: Disease, rng: np.random.Generator) -> Knee:
         for spot in (spot for spot in disease.osteophytes if spot.bone is tissue):
             box, away = spot.distances(3 * spot.radius_mm)
             distance[box] -= 1.2 * spot.radius_mm * np.exp(-((away / spot.radius_mm) ** 2))
-        bones[tissue] = Bone(
-            bone.distance.with_array(distance), bone.thickness.with_array(thickness), bone.landmarks
-        )
+        bones[tissue] = Bone(bone.distance.with_array(distance), bone.thickness.with_array(thickness), bone.landmarks)
+    return replace(knee, bones=bones)
+
+
+def rescaled_cartilage(knee: Knee, factor: float) -> Knee:
+    bones = {
+        tissue: replace(bone, thickness=bone.thickness.with_array(bone.thickness.array * np.float32(factor)))
+        for tissue, bone in knee.bones.items()
+    }
     return replace(knee, bones=bones)
 
 

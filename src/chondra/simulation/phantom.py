@@ -8,7 +8,7 @@ from scipy import ndimage
 from chondra.anatomy.knee import KNEE_GRID, Knee
 from chondra.arrays import Array, Floats
 from chondra.compiled import compiled
-from chondra.simulation.disease import Disease, punch, random_disease, worn
+from chondra.simulation.disease import Disease, punch, random_disease, rescaled_cartilage, worn
 from chondra.simulation.posture import flexed
 from chondra.simulation.surroundings import surroundings
 from chondra.simulation.textures import smooth_noise
@@ -29,7 +29,8 @@ class Phantom:
 
 def random_phantom(knee: Knee, severity: float, rng: np.random.Generator) -> Phantom:
     """``knee`` in a random posture, with random disease up to ``severity`` (0 to 1)."""
-    knee = flexed(knee, rng.triangular(-6, 3, 28))
+    # The shapes come from older knees, so a healthy one has more cartilage than they do.
+    knee = flexed(rescaled_cartilage(knee, rng.uniform(0.95, 1.4) - 0.25 * severity), rng.triangular(-6, 3, 28))
     return build_phantom(knee, random_disease(knee, severity, rng), rng)
 
 
@@ -42,10 +43,8 @@ def build_phantom(knee: Knee, disease: Disease, rng: np.random.Generator) -> Pha
     thickness = intact.copy()
     for defect in disease.defects:
         punch(thickness[BONES.index(defect.bone)], defect)
-    film = (0.25 + 0.9 * effusion) * smooth_noise(KNEE_GRID, 9.0, rng) + rng.uniform(-0.7, 0.1) + effusion
-    joint, near = _pack(
-        distances, intact, thickness, _wedged(knee, rng), film, rng.uniform(0, 2) + 3 * effusion
-    )
+    film = (0.25 + 0.9 * effusion) * smooth_noise(KNEE_GRID, 9.0, rng) + rng.uniform(-1.0, 0) + effusion
+    joint, near = _pack(distances, intact, thickness, _wedged(knee, rng), film, rng.uniform(0, 2) + 3 * effusion)
     lesions = [[*spot.centre, spot.radius_mm, rng.uniform(-0.5, 1.5)] for spot in disease.marrow_lesions]
     return Phantom(joint, near, soft_tissue, np.reshape(np.array(lesions, float), (-1, 5)))
 
@@ -84,9 +83,7 @@ def _pack(
                     distance, cover = distances[bone, i, j, k], intact[bone, i, j, k] * squeeze
                     joint[i, j, k, bone] = distance
                     joint[i, j, k, THICKNESS + bone] = thickness[bone, i, j, k] * squeeze
-                    fluid = min(
-                        fluid, distance - cover - max(film[i, j, k], -0.3) + 3 * max(0.6 - cover, 0.0)
-                    )
+                    fluid = min(fluid, distance - cover - max(film[i, j, k], -0.3) + 3 * max(0.6 - cover, 0.0))
                     clearance = min(clearance, distance - cover)
                 joint[i, j, k, MENISCUS] = max(meniscus[i, j, k], 0.15 + 0.2 * film[i, j, k] - clearance)
                 joint[i, j, k, FLUID] = min(fluid, meniscus[i, j, k] - 0.8 * film[i, j, k] + 0.9)

@@ -32,15 +32,9 @@ def flexed(knee: Knee, degrees: float) -> Knee:
 def _into_contact(bone: Bone, femur: Bone, to_femur: Floats) -> Floats:
     """The shift, in the femur's frame, after which the bone's cartilage just meets the femur's."""
     points = transform_points(to_femur, bone.landmarks)
-    gaps = (
-        sample(femur.distance, points)
-        - sample(femur.thickness, points)
-        - sample(bone.thickness, bone.landmarks)
-    )
+    gaps = sample(femur.distance, points) - sample(femur.thickness, points) - sample(bone.thickness, bone.landmarks)
     closest = np.argsort(gaps)[: round(_CONTACT_QUANTILE * len(gaps))]
-    return np.asarray(
-        -np.median(gaps[closest]) * gradient_directions(femur.distance, points[closest]).mean(axis=0)
-    )
+    return np.asarray(-np.median(gaps[closest]) * gradient_directions(femur.distance, points[closest]).mean(axis=0))
 
 
 def _moved(bone: Bone, matrix: Floats) -> Bone:

@@ -37,6 +37,7 @@ class Look(NamedTuple):
     shaft_cortex_mm: float
     periosteum_mm: float
     dark_base: float
+    wet_surface: float
     mottling: float
     surface_line: float
     synovitis: float
@@ -52,10 +53,11 @@ def random_look(rng: np.random.Generator) -> Look:
         trabeculae=rng.uniform(0.03, 0.2),
         physis=rng.uniform(0, 0.5),
         cortex_mm=rng.uniform(0.1, 0.9),
-        plate_mm=rng.uniform(0.3, 1.0),
+        plate_mm=rng.uniform(0.3, 1.6),
         shaft_cortex_mm=rng.uniform(1.0, 3.5),
         periosteum_mm=rng.uniform(-0.4, 0.8),
-        dark_base=rng.uniform(0, 0.75),
+        dark_base=rng.uniform(0, 1) ** 2 * 0.55,
+        wet_surface=rng.uniform(-0.2, 0.45),
         mottling=rng.uniform(0.03, 0.16),
         surface_line=rng.uniform(0, 1) ** 2 * 0.55,
         synovitis=rng.uniform(-0.8, 0.8),
@@ -63,9 +65,7 @@ def random_look(rng: np.random.Generator) -> Look:
     )
 
 
-def render(
-    phantom: Phantom, signals: Floats, look: Look, grid: Grid, slice_mm: float
-) -> tuple[Floats, Array]:
+def render(phantom: Phantom, signals: Floats, look: Look, grid: Grid, slice_mm: float) -> tuple[Floats, Array]:
     """Water + i fat, and labels, on a ``grid`` in the knee's frame whose first axis crosses the slices.
 
     A voxel's signal is the mean through the slice's thickness; its label is the tissue at its centre.
@@ -137,27 +137,24 @@ def _read_joint(joint: Floats, x: float, y: float, z: float, out: Floats) -> Non
 def _soft_signal(material: int, signals: Floats, look: Look, streak: float, fine: float) -> complex:
     signal: complex = signals[material]
     if material == Material.FAT.value or material == Material.FAT_PAD.value:
-        signal = _mix(
-            signal, signals[Material.FASCIA.value], look.septa * (1 - 3 * abs(streak + 0.3 * fine - 0.8))
-        )
+        signal = _mix(signal, signals[Material.FASCIA.value], look.septa * (1 - 3 * abs(streak + 0.3 * fine - 0.8)))
         return _mix(signal, signals[Material.BLOOD.value], look.septa * (fine - 0.5 * streak - 1.4))
     if material == Material.MUSCLE.value:
         return _mix(signal, signals[Material.FAT.value], 0.8 * (streak + 0.3 * fine - look.marbling))
     if material == Material.CRUCIATE.value or material == Material.SYNOVIUM.value:
-        return _mix(
-            _mix(signal, signals[Material.FAT_PAD.value], 0.5 * streak + 0.2 * fine), 0j, -0.3 * streak
-        )
+        return _mix(_mix(signal, signals[Material.FAT_PAD.value], 0.5 * streak + 0.2 * fine), 0j, -0.3 * streak)
     return signal
 
 
 @inlined
-def _cartilage_signal(
-    signals: Floats, look: Look, distance: float, thickness: float, patchy: float
-) -> complex:
+def _cartilage_signal(signals: Floats, look: Look, distance: float, thickness: float, patchy: float) -> complex:
     height = distance / max(thickness, 0.3)
     # The deep zone's signal varies along the plate with the angle between its fibres and the field.
     deep, superficial = signals[Material.DEEP_CARTILAGE.value], signals[Material.SUPERFICIAL_CARTILAGE.value]
     signal = _mix(deep, superficial, 1.4 * height - 0.2 + 0.25 * patchy)
+    signal = _mix(
+        signal, signals[Material.FLUID.value], look.wet_surface * (1 + 0.5 * patchy) * _unit(2 * height - 0.8)
+    )
     base = look.dark_base * _unit(0.7 - 0.4 * patchy) * _unit(1 - height / 0.55)
     line = look.surface_line * _unit(1 - (thickness - distance) / 0.45)
     return signal * ((1 - base) * (1 - line) * (1 + look.mottling * patchy))
@@ -175,18 +172,12 @@ def _marrow_signal(
     fine: float,
     patchy: float,
 ) -> complex:
-    signal = _mix(
-        signals[Material.MARROW.value], signals[Material.OEDEMA.value], 0.035 * (patchy + fine - 0.7)
-    )
+    signal = _mix(signals[Material.MARROW.value], signals[Material.OEDEMA.value], 0.035 * (patchy + fine - 0.7))
     for n in range(len(lesions)):
-        away = ((x - lesions[n, 0]) ** 2 + (y - lesions[n, 1]) ** 2 + (z - lesions[n, 2]) ** 2) / lesions[
-            n, 3
-        ] ** 2
+        away = ((x - lesions[n, 0]) ** 2 + (y - lesions[n, 1]) ** 2 + (z - lesions[n, 2]) ** 2) / lesions[n, 3] ** 2
         if away < 2:
             share = abs(lesions[n, 4]) * _unit(1 - away / 2) ** 2 * (1 + 0.3 * patchy + 0.35 * fine)
-            signal = _mix(
-                signal, signals[Material.OEDEMA.value if lesions[n, 4] > 0 else Material.CORTEX.value], share
-            )
+            signal = _mix(signal, signals[Material.OEDEMA.value if lesions[n, 4] > 0 else Material.CORTEX.value], share)
     scar = look.physis * _unit(1 - abs(z - _PHYSIS_HEIGHTS_MM[bone] - 1.2 * patchy - 3 * math.cos(y / 12)))
     struts = look.trabeculae * _unit(1.2 - abs(z - 12) / 60) * (fine + 0.4 * patchy)
     return signal * max((1 - scar) * (1 - struts), 0.0)
@@ -228,23 +219,16 @@ def _render(
                     fine = _noise(tile, 2.0 * x, 2.0 * y, 1.5 * z, 3 * look.texture_shift)
                     streak = _noise(tile, 0.9 * x, 0.9 * y + 0.1 * z, 0.25 * z, look.texture_shift)
                     # Noise in the look-up hides the steps of the material map.
-                    material, rival, lead = _material_at(
-                        materials, x + 0.2 * streak, y + 0.1 * fine, z + 0.2 * streak
-                    )
+                    material, rival, lead = _material_at(materials, x + 0.2 * streak, y + 0.1 * fine, z + 0.2 * streak)
                     signal = _soft_signal(material, signals, look, streak, fine)
                     if rival != material:
-                        signal = _mix(
-                            signal, _soft_signal(rival, signals, look, streak, fine), 0.5 - 0.55 * lead
-                        )
+                        signal = _mix(signal, _soft_signal(rival, signals, look, streak, fine), 0.5 - 0.55 * lead)
                     signal *= 1 + look.grain * (streak + fine)
                     if near:
                         _read_joint(joint, x, y, z, fields)
                         bone = 0
                         for other in range(1, 3):
-                            if (
-                                fields[other] - fields[THICKNESS + other]
-                                < fields[bone] - fields[THICKNESS + bone]
-                            ):
+                            if fields[other] - fields[THICKNESS + other] < fields[bone] - fields[THICKNESS + bone]:
                                 bone = other
                         distance, thickness = fields[bone], fields[THICKNESS + bone]
                         patchy = _noise(tile, 0.3 * x, 0.3 * y, 0.3 * z, 2 * look.texture_shift)
@@ -252,27 +236,19 @@ def _render(
                             lining = _unit(1.6 - fields[FLUID]) * _unit(0.5 - 0.6 * patchy)
                             signal = _mix(signal, signals[Material.CRUCIATE.value], lining)
                             synovium = look.synovitis + 0.3 * streak + 0.3 * patchy
-                            fluid = _mix(
-                                signals[Material.FLUID.value], signals[Material.SYNOVIUM.value], synovium
-                            )
+                            fluid = _mix(signals[Material.FLUID.value], signals[Material.SYNOVIUM.value], synovium)
                             signal = _mix(signal, fluid, 0.5 - fields[FLUID] * sharpness)
                             worn = (look.meniscal_signal + 0.25 * patchy) * _unit(-fields[MENISCUS])
-                            meniscus = _mix(
-                                signals[Material.MENISCUS.value], signals[Material.SYNOVIUM.value], worn
-                            )
+                            meniscus = _mix(signals[Material.MENISCUS.value], signals[Material.SYNOVIUM.value], worn)
                             signal = _mix(signal, meniscus, 0.5 - fields[MENISCUS] * sharpness)
                             sheath = look.periosteum_mm * (1 + 0.5 * patchy) * _unit(fields[FLUID])
-                            signal = _mix(
-                                signal, signals[Material.TENDON.value], 0.5 + (sheath - distance) * sharpness
-                            )
+                            signal = _mix(signal, signals[Material.TENDON.value], 0.5 + (sheath - distance) * sharpness)
                             cover = _unit(0.5 + (thickness - distance) * sharpness) * _unit(4 * thickness)
-                            signal = _mix(
-                                signal, _cartilage_signal(signals, look, distance, thickness, patchy), cover
-                            )
+                            signal = _mix(signal, _cartilage_signal(signals, look, distance, thickness, patchy), cover)
                         if distance < 1:
                             shaft = _unit((abs(z - 10) - 35) / 50) if bone < 2 else 0.1
                             shell = look.cortex_mm + (look.plate_mm - look.cortex_mm) * _unit(thickness)
-                            shell = (shell + look.shaft_cortex_mm * shaft) * (1 + 0.35 * patchy)
+                            shell = (shell + look.shaft_cortex_mm * shaft) * (1 + 0.3 * patchy)
                             marrow = _marrow_signal(signals, look, lesions, bone, x, y, z, fine, patchy)
                             signal = _mix(signal, signals[Material.CORTEX.value], 0.5 - distance * sharpness)
                             signal = _mix(signal, marrow, 0.5 - (distance + shell) * sharpness)

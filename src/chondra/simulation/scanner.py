@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from chondra.anatomy.align import MIRROR
 from chondra.anatomy.knee import Side
 from chondra.arrays import Floats
+from chondra.sampling.separable import along_axis
 from chondra.simulation.phantom import Phantom
 from chondra.simulation.render import random_look, render
 from chondra.simulation.sequences import Sequence
@@ -66,19 +67,21 @@ def scan_phantom(
     excited_mm = sequence.slice_mm * (rng.uniform(0.8, 1) if sequence.kind == "spin-echo" else 1)
     sensitivity = _coil_sensitivity(grid, rng)
     fat_gain = np.exp(
-        smooth_noise(grid, 60.0, rng) * np.float32(rng.uniform(0.1, 0.45) * (1 - sequence.fat_signal))
+        smooth_noise(grid, 60.0, rng) * np.float32(rng.uniform(0.1, 0.45) * max(1 - sequence.fat_signal, 0))
     )
     fat_shift = np.roll([0, 0, rng.normal(0, 0.5) / sequence.pixel_mm], -rng.integers(2))
-    blur = _point_spread(rng.uniform(0.2, 0.55) / sequence.pixel_mm, rng.uniform(0, 0.6))
+    resolution_mm = rng.uniform(0.35, 0.95 if sequence.kind == "spin-echo" else 0.65) * rng.uniform(0.85, 1.15, 2)
+    blur = [_point_spread(min(sequence.pixel_mm / size, 1), rng.uniform(1.5, 6)) for size in resolution_mm]
     noise = np.float32(sequence.noise * rng.uniform(0.6, 1.4))
+    noise_gain = float(np.prod([np.linalg.norm(kernel) for kernel in blur]))
     to_file = grid.affine[:, [2, 1, 0, 3]]
     echoes = []
     for echo_signals in signals:
         image, labels = render(phantom, echo_signals, look, in_knee, excited_mm)
         clean = (image.real + _shifted(image.imag * fat_gain, fat_shift)) * sensitivity
         # Noise passes through the same reconstruction filter as the signal.
-        real = _filtered(clean + noise * rng.standard_normal(grid.shape, np.float32), blur)
-        imaginary = noise * float(np.square(blur).sum()) * rng.standard_normal(grid.shape, np.float32)
+        real = _filtered(clean + noise / noise_gain * rng.standard_normal(grid.shape, np.float32), blur)
+        imaginary = noise * rng.standard_normal(grid.shape, np.float32)
         echoes.append(Volume(np.sqrt(real * real + imaginary * imaginary).T, to_file))
     return echoes, LabelMap(labels.T, to_file)
 
@@ -86,27 +89,26 @@ def scan_phantom(
 def _coil_sensitivity(grid: Grid, rng: np.random.Generator) -> Floats:
     """A smooth bias, which also fades towards the ends of the coil."""
     bias = smooth_noise(grid, 70.0, rng) * np.float32(rng.uniform(0.04, 0.25))
-    height = sum(
-        row * index for row, index in zip(grid.affine[2], np.indices(grid.shape, sparse=True), strict=False)
-    )
+    height = sum(row * index for row, index in zip(grid.affine[2], np.indices(grid.shape, sparse=True), strict=False))
     fading = ((height + grid.affine[2, 3] - rng.normal(0, 10)) / rng.uniform(70, 150)) ** 4
     return np.asarray(np.exp(bias - fading.astype(np.float32)))
 
 
-def _point_spread(sigma: float, ringing: float) -> Floats:
-    """A short kernel: a Gaussian whose negative lobes stand for truncation of k-space."""
-    narrow, wide = (np.exp(-0.5 * (np.arange(-3, 4) / width) ** 2) for width in (0.7 * sigma, 1.4 * sigma))
-    return np.asarray((1 + ringing) * narrow / narrow.sum() - ringing * wide / wide.sum())
+def _point_spread(bandwidth: float, lobes: float) -> Floats:
+    """A tapered sinc: k-space is sampled out to ``bandwidth`` of the grid's limit, so edges ring."""
+    offsets = np.arange(-7, 8) * bandwidth
+    kernel = np.sinc(offsets) * np.exp(-((offsets / min(lobes, 5 * bandwidth)) ** 2))
+    return np.asarray(kernel / kernel.sum())
 
 
-def _filtered(image: Floats, kernel: Floats) -> Floats:
-    return np.asarray(ndimage.correlate1d(ndimage.correlate1d(image, kernel, axis=1), kernel, axis=2))
+def _filtered(image: Floats, kernels: list[Floats]) -> Floats:
+    for axis, kernel in enumerate(kernels, 1):
+        image = along_axis(image, ndimage.correlate1d(np.eye(image.shape[axis], dtype=np.float32), kernel, 0), axis)
+    return image
 
 
 def _shifted(image: Floats, shift: Floats) -> Floats:
     """Move by a fraction of a voxel along the one axis where ``shift`` is not zero."""
     axis = int(np.abs(shift).argmax())
     whole, part = divmod(float(shift[axis]), 1)
-    return np.asarray(
-        (1 - part) * np.roll(image, int(whole), axis) + part * np.roll(image, int(whole) + 1, axis)
-    )
+    return np.asarray((1 - part) * np.roll(image, int(whole), axis) + part * np.roll(image, int(whole) + 1, axis))

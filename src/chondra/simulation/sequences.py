@@ -11,7 +11,11 @@ from chondra.simulation.materials import FAT_T1_MS, FAT_T2_MS, PROPERTIES, Mater
 
 @dataclass(frozen=True)
 class Sequence:
-    """``fat_signal`` is what fat suppression leaves; ``noise`` is relative to cartilage's first echo."""
+    """``noise`` is relative to cartilage's first echo.
+
+    ``fat_signal`` is what fat suppression leaves. It is over one in echo trains, which brighten fat and
+    dim cartilage and muscle by magnetisation transfer.
+    """
 
     kind: Literal["spin-echo", "spoiled", "dess"]
     repetition_ms: float
@@ -24,14 +28,12 @@ class Sequence:
 
 
 SEQUENCES = {
-    "dess": Sequence("dess", 16.3, (4.7,), 0.035, 0.365, 0.7, 0.07, flip_deg=25),
-    "spgr": Sequence("spoiled", 20, (7.0,), 0.04, 0.39, 1.0, 0.06, flip_deg=13),
-    "t1": Sequence("spin-echo", 600, (11.0,), 1.0, 0.5, 3.5, 0.07),
-    "pd": Sequence("spin-echo", 2800, (25.0,), 1.0, 0.4, 3.0, 0.05),
-    "pd-fs": Sequence("spin-echo", 3000, (34.0,), 0.2, 0.36, 3.5, 0.06),
-    "multi-echo": Sequence(
-        "spin-echo", 2700, (10.0, 20.0, 30.0, 40.0, 50.0, 60.0, 70.0), 1.0, 0.414, 3.6, 0.03
-    ),
+    "dess": Sequence("dess", 16.3, (4.7,), 0.035, 0.365, 0.7, 0.055, flip_deg=25),
+    "spgr": Sequence("spoiled", 20, (7.0,), 0.04, 0.39, 1.0, 0.045, flip_deg=13),
+    "t1": Sequence("spin-echo", 600, (11.0,), 1.0, 0.5, 3.5, 0.05),
+    "pd": Sequence("spin-echo", 2800, (25.0,), 1.5, 0.4, 3.0, 0.03),
+    "pd-fs": Sequence("spin-echo", 3000, (34.0,), 0.2, 0.36, 3.5, 0.033),
+    "multi-echo": Sequence("spin-echo", 2700, (10.0, 20.0, 30.0, 40.0, 50.0, 60.0, 70.0), 1.7, 0.414, 3.6, 0.018),
 }
 _DESS_SECOND_ECHO = 0.5  # the spoiler's diffusion weighting weakens it
 _GRADIENT_ECHO_MARROW = 0.5  # trabeculae dephase marrow, which only a spin echo refocuses
@@ -45,9 +47,7 @@ def material_signals(sequence: Sequence, variation: float, rng: np.random.Genera
     table = np.array([PROPERTIES[material] for material in Material])
     spread = rng.standard_normal(table.shape)
     # The two layers of one cartilage differ between people mostly together.
-    spread[Material.DEEP_CARTILAGE] = 0.7 * (
-        spread[Material.DEEP_CARTILAGE] + spread[Material.SUPERFICIAL_CARTILAGE]
-    )
+    spread[Material.DEEP_CARTILAGE] = 0.7 * (spread[Material.DEEP_CARTILAGE] + spread[Material.SUPERFICIAL_CARTILAGE])
     water, t1, t2, fat = (table * np.exp(variation * spread * (0.7, 1, 1.3, 0.5))).T
     if sequence.kind != "spin-echo":
         fat[Material.MARROW] *= _GRADIENT_ECHO_MARROW

@@ -47,13 +47,9 @@ def surroundings(knee: Knee, effusion: float, rng: np.random.Generator) -> Array
         painter.paint(tube, path, extra, roughness=1.3)
     for count, materials, radii_mm, widest in _UNNAMED:
         for _ in range(count):
-            walk = rng.uniform((-55, -55, -90), (55, 55, 90)) + np.cumsum(
-                rng.normal(0, (4, 5, 9), (4, 3)), axis=0
-            )
+            walk = rng.uniform((-55, -55, -90), (55, 55, 90)) + np.cumsum(rng.normal(0, (4, 5, 9), (4, 3)), axis=0)
             tube = Tube(materials[rng.integers(len(materials))], (), (rng.uniform(1, widest), 1, 1))
-            painter.paint(
-                tube, np.column_stack([walk, rng.uniform(*radii_mm, 4)]), 0, roughness=0.25 * radii_mm[1]
-            )
+            painter.paint(tube, np.column_stack([walk, rng.uniform(*radii_mm, 4)]), 0, roughness=0.25 * radii_mm[1])
     for tube in structures.RECESSES.values():
         path = painter.placed(tube, 1.2)
         path[:, 3] *= effusion * rng.uniform(0, 1.8)
@@ -79,9 +75,7 @@ class _Painter:
     def placed(self, tube: Tube, jitter_mm: float) -> Floats:
         """The tube's path, carried from the mean knee to this one."""
         path = np.array(tube.path, float)
-        path[:, :3] = warp_points(path[:, :3], self.source, self.target) + self.rng.normal(
-            0, jitter_mm, (len(path), 3)
-        )
+        path[:, :3] = warp_points(path[:, :3], self.source, self.target) + self.rng.normal(0, jitter_mm, (len(path), 3))
         return path
 
     def paint(self, tube: Tube, path: Floats, extra_mm: float, roughness: float) -> None:
@@ -89,9 +83,7 @@ class _Painter:
         centres, radii = SOFT_GRID.indices(path[:, :3]), (path[:, 3] + extra_mm) / step
         spared = Material.SKIN.value if self.inside_only else -1
         stretch = np.array(tube.stretch, float)
-        _paint(
-            self.materials, tube.material.value, spared, centres, radii, stretch, self.bumps, roughness / step
-        )
+        _paint(self.materials, tube.material.value, spared, centres, radii, stretch, self.bumps, roughness / step)
 
 
 @compiled
@@ -110,9 +102,7 @@ def _paint(
         start, along = centres[n], (centres[n + 1] - centres[n]) * shrink
         reach = (max(radii[n], radii[n + 1]) + 3 * roughness) * stretch
         low = np.maximum(np.minimum(start, centres[n + 1]) - reach, 0).astype(np.int64)
-        high = np.minimum(np.maximum(start, centres[n + 1]) + reach + 1, np.array(materials.shape)).astype(
-            np.int64
-        )
+        high = np.minimum(np.maximum(start, centres[n + 1]) + reach + 1, np.array(materials.shape)).astype(np.int64)
         ax, ay, az = along
         per_length, z0, z_shrink = 1 / (along**2).sum(), start[2], shrink[2]
         radius, widening = radii[n], radii[n + 1] - radii[n]

@@ -12,9 +12,7 @@ from chondra.volume import Grid, Volume
 TILE_SIZE = 64  # a power of two, so that wrapping round is a bit mask
 
 
-def smooth_noise(
-    grid: Grid, scale_mm: float | tuple[float, float, float], rng: np.random.Generator
-) -> Floats:
+def smooth_noise(grid: Grid, scale_mm: float | tuple[float, float, float], rng: np.random.Generator) -> Floats:
     """Noise on ``grid`` with a standard deviation near one, which varies over ``scale_mm``."""
     nodes = grid.respaced(np.asarray(scale_mm) * np.ones(3))
     return regrid(Volume(1.8 * rng.standard_normal(nodes.shape, np.float32), nodes.affine), grid).array

@@ -16,7 +16,11 @@ _SHARES = {"dess": 0.24, "spgr": 0.1, "t1": 0.17, "pd": 0.19, "pd-fs": 0.3}
 
 
 def varied_scan(
-    phantom: Phantom, pixel_mm: tuple[float, float], field_mm: tuple[float, float], rng: np.random.Generator, plane: Plane | None = None
+    phantom: Phantom,
+    pixel_mm: tuple[float, float],
+    field_mm: tuple[float, float],
+    rng: np.random.Generator,
+    plane: Plane | None = None,
 ) -> tuple[Volume, LabelMap]:
     """A scan with a random contrast, plane, side and slice thickness, and pixel and field in these ranges."""
     sequence = _varied_sequence(rng.uniform(*pixel_mm), rng)
@@ -40,17 +44,16 @@ def _varied_sequence(pixel_mm: float, rng: np.random.Generator) -> Sequence:
     echo_ms = sequence.echo_times_ms[0] * stretch[0]
     if sequence.repetition_ms > 2000 and rng.random() < 0.4:
         echo_ms = float(np.exp(rng.uniform(np.log(6), np.log(85))))
+    fat_range = (-1.1, 0.7) if sequence.fat_signal < 1 else (-0.45, 0.25)
     return replace(
         sequence,
         repetition_ms=sequence.repetition_ms * stretch[1],
         echo_times_ms=(echo_ms,),
         flip_deg=sequence.flip_deg * stretch[2],
-        fat_signal=1.0
-        if rng.random() < 0.05
-        else min(sequence.fat_signal * np.exp(rng.uniform(-1.1, 0.7)), 1.0),
+        fat_signal=1.0 if rng.random() < 0.05 else sequence.fat_signal * np.exp(rng.uniform(*fat_range)),
         pixel_mm=pixel_mm,
         slice_mm=rng.uniform(max(pixel_mm, 0.6), 1.7) if thin else rng.uniform(2, 5),
-        noise=float(np.exp(rng.uniform(np.log(0.025), np.log(0.13)))),
+        noise=float(np.exp(rng.uniform(np.log(0.013), np.log(0.085)))),
     )
 
 

@@ -38,9 +38,7 @@ def coarse_probabilities(image: Volume, network: Callable[[Floats], Floats]) -> 
         piece = largest_piece(probabilities[bone] + probabilities[cartilage] > 0.5)
         probabilities[[bone, cartilage]] *= ndimage.maximum_filter(piece, 7)
     if probabilities[list(BONES)].sum() * COARSE_VOXEL_MM**3 < _LEAST_BONE_MM3:
-        raise InputError(
-            "no knee was found in the image; give a knee MRI with a true orientation and spacing"
-        )
+        raise InputError("no knee was found in the image; give a knee MRI with a true orientation and spacing")
     return [small.with_array(probabilities[tissue]) for tissue in Tissue]
 
 
@@ -56,9 +54,7 @@ class Slices:
     def with_neighbours(self, index: int, rows: slice = slice(None), columns: slice = slice(None)) -> Floats:
         """(3, height, width): the slice between those before and after it."""
         step = max(round(_NEIGHBOUR_MM / self.grid.spacing[self.axis]), 1)
-        return self.images[
-            np.clip([index - step, index, index + step], 0, len(self.images) - 1), rows, columns
-        ]
+        return self.images[np.clip([index - step, index, index + step], 0, len(self.images) - 1), rows, columns]
 
 
 def fine_input(image: Volume, probabilities: list[Volume]) -> Slices:
@@ -72,8 +68,6 @@ def fine_input(image: Volume, probabilities: list[Volume]) -> Slices:
     grid = Grid(tuple(shape.tolist()), grid.affine)
     halving = affine_from(np.diag(1 + in_plane), 0.5 * in_plane)
     half = Grid(tuple((shape // (1 + in_plane)).tolist()), grid.affine @ halving)
-    priors = [
-        np.moveaxis((regrid(prior, half).array * 255.9).astype(np.uint8), axis, 0) for prior in probabilities
-    ]
+    priors = [np.moveaxis((regrid(prior, half).array * 255.9).astype(np.uint8), axis, 0) for prior in probabilities]
     images = np.ascontiguousarray(np.moveaxis(regrid(image, grid).array, axis, 0))
     return Slices(grid, axis, images, np.stack(priors, axis=1))

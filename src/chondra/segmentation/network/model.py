@@ -49,9 +49,7 @@ class NetworkModel:
     def rough_labels(self, image: Volume) -> LabelMap:
         """The coarse network's labels of an upright, normalised image, on its own coarse grid."""
         probabilities = coarse_probabilities(image, Network(self.coarse, core_count()))
-        labels = sum(
-            (volume.array > 0.5) * tissue for tissue, volume in zip(Tissue, probabilities, strict=True)
-        )
+        labels = sum((volume.array > 0.5) * tissue for tissue, volume in zip(Tissue, probabilities, strict=True))
         return LabelMap(np.asarray(labels, np.uint8), probabilities[0].affine)
 
     def save(self, path: str | Path) -> None:

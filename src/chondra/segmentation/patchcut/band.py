@@ -47,9 +47,7 @@ class Band:
         evidence = classifier.logits(profile_features(pyramid, points, normals, np.linalg.inv(matrix)))[:, 0]
         links = contrast_links(neighbours, sample(pyramid.sharp, points), grid.spacing, _SMOOTHNESS_MM)
         evidence = np.clip(evidence, -_EVIDENCE_LIMIT, _EVIDENCE_LIMIT)
-        return cls(
-            distance, nodes, points, BoneEnergy(neighbours, links, evidence, 0.8 * _EVIDENCE_LIMIT / width_mm)
-        )
+        return cls(distance, nodes, points, BoneEnergy(neighbours, links, evidence, 0.8 * _EVIDENCE_LIMIT / width_mm))
 
     def cut(self) -> Volume:
         """The best mask with the band's own surface as the prior."""

@@ -66,9 +66,7 @@ def find_bone(
     expected = evidence.grid.corners if femur is None else transform_points(femur.matrix, pivot[None])
     size = femur.size if femur is not None and bone is Tissue.PATELLA else model.size
     poses = [
-        rotation_about(np.zeros(3), np.array([angle, 0, 0]))
-        @ affine_from(size * mirror[:3, :3])
-        @ translation(-pivot)
+        rotation_about(np.zeros(3), np.array([angle, 0, 0])) @ affine_from(size * mirror[:3, :3]) @ translation(-pivot)
         for mirror in (np.eye(4), MIRROR)
         for angle in settings.flexions_deg
     ]
@@ -92,14 +90,11 @@ def refine_bone(pyramid: Pyramid, placed: Placed, model: BoneModel, settings: Se
 
     surface = _surface(mask, 1.5)
     freedom: Freedom = "affine" if settings.adapt_bones else "translation"
-    starts = [
-        fit_to_surface(model.mean_points, surface, start, freedom) for start in _both_sides(matrix, model)
-    ]
+    starts = [fit_to_surface(model.mean_points, surface, start, freedom) for start in _both_sides(matrix, model)]
     trials = [(training, start) for training in model.masks for start in starts]
     trials.sort(key=lambda trial: misfit(transform_points(trial[1], trial[0].points), surface))
     fits = [
-        (training, fit_to_surface(training.points, surface, start, freedom))
-        for training, start in trials[:_KEPT_MASKS]
+        (training, fit_to_surface(training.points, surface, start, freedom)) for training, start in trials[:_KEPT_MASKS]
     ]
     choice = Band.round(surface, 1.4 if settings.adapt_bones else 0.8, 6, pyramid, model.boundary, matrix)
     priors = [training.distance_at(choice.points, fit) for training, fit in fits]
@@ -116,16 +111,12 @@ def refine_bone(pyramid: Pyramid, placed: Placed, model: BoneModel, settings: Se
 def polish_bone(pyramid: Pyramid, placed: Placed, model: BoneModel) -> Placed:
     """Cuts in narrowing bands round the mask itself, the last on the image's own grid."""
     mask = Band.round(_surface(placed.mask, 1.5), 1.0, 3.5, pyramid, model.boundary, placed.matrix).cut()
-    return Placed(
-        Band.round(_surface(mask, 1.0), 0, 1.3, pyramid, model.boundary, placed.matrix).cut(), placed.matrix
-    )
+    return Placed(Band.round(_surface(mask, 1.0), 0, 1.3, pyramid, model.boundary, placed.matrix).cut(), placed.matrix)
 
 
 def _surface(mask: Volume, spacing_mm: float) -> Volume:
     if not mask.array.any():
-        raise InputError(
-            "a bone was not found; use a model trained on this kind of scan, and check its orientation"
-        )
+        raise InputError("a bone was not found; use a model trained on this kind of scan, and check its orientation")
     return signed_distance(mask, mask.grid.respaced(spacing_mm))
 
 

@@ -40,9 +40,7 @@ def contrast_links(neighbours: Integers, intensities: Floats, spacing: Floats, s
     return np.asarray((_EDGE_FLOOR + (1 - _EDGE_FLOOR) * edges) * (smoothness / spacing).astype(np.float32))
 
 
-def branch_and_mincut(
-    energy: BoneEnergy, prior: Callable[[int], Floats], coordinates: Floats
-) -> tuple[int, Mask]:
+def branch_and_mincut(energy: BoneEnergy, prior: Callable[[int], Floats], coordinates: Floats) -> tuple[int, Mask]:
     """The candidate and the labelling with the least energy of all.
 
     ``prior(n)`` is candidate n's signed distance at each node. Sets are halved along their widest

@@ -46,9 +46,7 @@ def cartilage_votes(
     """
     points, to_frame = surface_points(bone, SURFACE_SPACING_MM), np.linalg.inv(matrix)
     patches = surface_patches(pyramid.sharp, points, matrix)
-    probability = model.interface.probability(
-        transform_points(to_frame, points), patches, settings.neighbours
-    )
+    probability = model.interface.probability(transform_points(to_frame, points), patches, settings.neighbours)
     points = points[probability > settings.interface_threshold]
     if not len(points):
         return None
@@ -56,9 +54,7 @@ def cartilage_votes(
     lifts = settings.patch_lift_mm * gradient_directions(bone, anchors)
 
     size_mm = per_axis(settings.patch_mm, pyramid.image.grid)
-    native = pyramid.image.cropped(
-        pyramid.image.grid.box_around(anchors, settings.search_mm + size_mm.max() / 2)
-    )
+    native = pyramid.image.cropped(pyramid.image.grid.box_around(anchors, settings.search_mm + size_mm.max() / 2))
     halved = regrid(native, at_resolution(native.grid, 2))
     references = find_references(
         halved, anchors, lifts, patch_radius(size_mm, halved.grid), model.plates, matrix, settings
@@ -67,9 +63,7 @@ def cartilage_votes(
     image = regrid(native, at_resolution(native.grid, 1)) if settings.full_resolution else halved
     radius = patch_radius(size_mm, image.grid)
     votes, weights = np.zeros(image.array.shape, np.float32), np.full(image.array.shape, 1e-6, np.float32)
-    for centre, found in zip(
-        np.rint(image.grid.indices(anchors + lifts)).astype(int), references, strict=True
-    ):
+    for centre, found in zip(np.rint(image.grid.indices(anchors + lifts)).astype(int), references, strict=True):
         low, high = np.maximum(centre - radius, 0), np.minimum(centre + radius + 1, image.array.shape)
         if found and (high > low).all():
             box = tuple(map(slice, low, high))

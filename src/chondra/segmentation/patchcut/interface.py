@@ -44,9 +44,7 @@ class InterfaceModel:
         means = []
         for bag in self.bags:
             squared = (
-                np.square(coefficients).sum(axis=1)[:, None]
-                + np.square(bag).sum(axis=1)
-                - 2 * coefficients @ bag.T
+                np.square(coefficients).sum(axis=1)[:, None] + np.square(bag).sum(axis=1) - 2 * coefficients @ bag.T
             )
             nearest = np.sort(squared, axis=1)[:, :neighbours]
             means.append(np.sqrt(np.maximum(nearest, 0)).mean(axis=1))
@@ -55,16 +53,12 @@ class InterfaceModel:
     def probability(self, points: Floats, patches: Floats, neighbours: int) -> Floats:
         """For surface ``points`` in the bone's frame."""
         weight = sample(self.position_weight, points)
-        return np.asarray(
-            weight * self.by_position(points) + (1 - weight) * self.by_appearance(patches, neighbours)
-        )
+        return np.asarray(weight * self.by_position(points) + (1 - weight) * self.by_appearance(patches, neighbours))
 
 
 def surface_patches(image: Volume, points: Floats, matrix: Floats) -> Floats:
     """(n, samples) patches along the bone's own axes, scaled so that distance between them measures NCC."""
-    patches = sample(
-        image, points.astype(np.float32)[:, None] + (_PATCH @ matrix[:3, :3].T).astype(np.float32)
-    )
+    patches = sample(image, points.astype(np.float32)[:, None] + (_PATCH @ matrix[:3, :3].T).astype(np.float32))
     patches -= patches.mean(axis=1, keepdims=True)
     return np.asarray(patches / (np.linalg.norm(patches, axis=1, keepdims=True) + 1e-6))
 
@@ -76,9 +70,7 @@ def fit_interface(samples: list[SurfaceSample], neighbours: int, seed: int) -> I
     grid = Grid.spanning(points.min(axis=0) - 5, points.max(axis=0) + 5, _MAP_VOXEL_MM)
     distances = [
         Volume(
-            np.mean(
-                [_distance_map(knee.points[knee.on_interface == kind], grid) for knee in samples], axis=0
-            ),
+            np.mean([_distance_map(knee.points[knee.on_interface == kind], grid) for knee in samples], axis=0),
             grid.affine,
         )
         for kind in (True, False)

@@ -70,10 +70,7 @@ def min_cut(neighbours: Integers, links: Floats, gain: Floats) -> Mask:
         side, meeting = tree[node], -1
         for direction in range(6 if side != _FREE else 0):  # growth
             other = neighbours[node, direction]
-            if (
-                other < 0
-                or (capacity[node, direction] if side == _SOURCE else capacity[other, direction ^ 1]) <= 0
-            ):
+            if other < 0 or (capacity[node, direction] if side == _SOURCE else capacity[other, direction ^ 1]) <= 0:
                 continue
             if tree[other] == -side:
                 meeting = direction
@@ -130,9 +127,7 @@ def _augment(
         node = ends[towards_sink]
         while parent[node] != _TERMINAL:
             above = neighbours[node, parent[node]]
-            flow = min(
-                flow, capacity[node, parent[node]] if towards_sink else capacity[above, parent[node] ^ 1]
-            )
+            flow = min(flow, capacity[node, parent[node]] if towards_sink else capacity[above, parent[node] ^ 1])
             node = above
         flow = min(flow, abs(excess[node]))
     capacity[start, bridge] -= flow

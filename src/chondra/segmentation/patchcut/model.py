@@ -48,9 +48,7 @@ class PatchcutModel:
         return LabelMap.from_upright(self.with_cartilage(pyramid, self.bones(pyramid)).array, scan)
 
     def bones(self, pyramid: Pyramid) -> LabelMap:
-        found = (
-            self._network_bones(pyramid) if self.settings.bones == "network" else self._mincut_bones(pyramid)
-        )
+        found = self._network_bones(pyramid) if self.settings.bones == "network" else self._mincut_bones(pyramid)
         labels = LabelMap(np.zeros(pyramid.image.array.shape, np.uint8), pyramid.image.affine)
         for bone, placed in found.items():
             part = labels.array[labels.grid.box_of(placed.mask.grid)]
@@ -71,9 +69,7 @@ class PatchcutModel:
             votes = cartilage_votes(pyramid, distances[bone], matrix, models[bone], self.settings)
             if votes is None or weight is None:
                 return votes
-            return final_cut(
-                pyramid, votes, bone, distances, np.linalg.inv(matrix), models[bone].outline, weight
-            )
+            return final_cut(pyramid, votes, bone, distances, np.linalg.inv(matrix), models[bone].outline, weight)
 
         shares = in_threads(share, wanted)
         labels, best = bones.array.copy(), np.where(bones.array > 0, np.float16(2), np.float16(0.5))
@@ -92,12 +88,8 @@ class PatchcutModel:
         for group in ((Tissue.FEMUR, Tissue.TIBIA), (Tissue.PATELLA,)):
             bones = [bone for bone in group if bone in models]
             for bone in bones:
-                found[bone] = find_bone(
-                    pyramid, evidence[bone], bone, models[bone], found.get(Tissue.FEMUR), settings
-                )
-            refined = in_threads(
-                lambda bone: refine_bone(pyramid, found[bone], models[bone], settings), bones
-            )
+                found[bone] = find_bone(pyramid, evidence[bone], bone, models[bone], found.get(Tissue.FEMUR), settings)
+            refined = in_threads(lambda bone: refine_bone(pyramid, found[bone], models[bone], settings), bones)
             found.update(zip(bones, refined, strict=True))
         return found
 
@@ -106,9 +98,7 @@ class PatchcutModel:
         from chondra.segmentation.network.model import built_in_model
 
         models, rough = self.learnt.bones, built_in_model().rough_labels(pyramid.image)
-        distances = {
-            bone: distance for bone, distance in bone_distances(rough, 1.5).items() if bone in models
-        }
+        distances = {bone: distance for bone, distance in bone_distances(rough, 1.5).items() if bone in models}
         matrices = find_pose(distances, self.learnt.frame).matrices
         starts = {bone: Placed(d.with_array(d.array < 0), matrices[bone]) for bone, d in distances.items()}
         return dict(
@@ -121,9 +111,7 @@ class PatchcutModel:
 
     def save(self, path: str | Path) -> None:
         """The file holds pieces of the training scans: share it only as you would share them."""
-        write_archive(
-            Archive("patchcut", asdict(self.settings), self.provenance, to_arrays(self.learnt)), Path(path)
-        )
+        write_archive(Archive("patchcut", asdict(self.settings), self.provenance, to_arrays(self.learnt)), Path(path))
 
     @classmethod
     def from_archive(cls, archive: Archive) -> PatchcutModel:

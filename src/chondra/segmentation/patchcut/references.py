@@ -67,9 +67,7 @@ def find_references(
         # Each patch is lifted like the nearest anchor's.
         nearest = np.argmin(np.square(anchors).sum(axis=1) - 2 * points @ anchors.T, axis=1)
         voxels = np.rint(halved.grid.indices(points + lifts[nearest])).astype(np.int64)
-        best, ncc = _best_matches(
-            patches, anchors, _unit_patches(seen, voxels, radius), points, settings.search_mm
-        )
+        best, ncc = _best_matches(patches, anchors, _unit_patches(seen, voxels, radius), points, settings.search_mm)
         for references, shift, score in zip(found, points[best] - anchors, ncc.tolist(), strict=True):
             if score > -1:
                 references.append(Reference(plate, shift, score))

@@ -1,10 +1,8 @@
 """What can be set, and the two presets."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-Preset = Literal["default", "paper"]
-BoneSource = Literal["mincut", "network"]
+from chondra.segmentation.options import BoneSource, Preset
 
 
 @dataclass(frozen=True)

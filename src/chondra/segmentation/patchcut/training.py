@@ -16,7 +16,7 @@ from chondra.segmentation.intensity import normalised
 from chondra.segmentation.patchcut.band import NORMAL_STEP_MM
 from chondra.segmentation.patchcut.bone import STORED_STEP_MM, BoneModel, TrainingMask
 from chondra.segmentation.patchcut.cartilage import CartilageModel
-from chondra.segmentation.classifier import Classifier, fit_classifier
+from chondra.segmentation.classifier import Classifier, Samples, fit_classifier, joined
 from chondra.segmentation.patchcut.features import Pyramid, profile_features, region_features
 from chondra.segmentation.patchcut.interface import (
     SURFACE_SPACING_MM,
@@ -49,8 +49,6 @@ _PROFILE_SAMPLES = 1800
 _SURFACE_SAMPLES = 3000
 _POINT_SPACING_MM = 5.0
 
-Samples = tuple[Floats, Integers]
-
 
 @dataclass(frozen=True)
 class TrainingKnee:
@@ -70,14 +68,12 @@ def study_knee(scan: Volume, labels: LabelMap, settings: Settings, seed: int = 0
     pyramid, labels = Pyramid.of(normalised(scan.upright())), labels.upright()
     distances = bone_distances(labels, 1.0)
     if not distances:
-        raise InputError(
-            "labels no bone, and patchcut finds cartilage from its bone; label the femur (1) or tibia (3)"
-        )
+        raise InputError("labels no bone, and patchcut finds cartilage from its bone; label the femur (1) or tibia (3)")
     matrices = find_pose(distances, built_in_shapes().landmarks).matrices
     surfaces = {bone: surface_points(distance, SURFACE_SPACING_MM) for bone, distance in distances.items()}
     variants = [_recontrasted(pyramid, rng) for _ in range(_VARIANTS)]
     knee = TrainingKnee(
-        _joined([_region_samples(variant, labels, surfaces, rng) for variant in variants]),
+        joined([_region_samples(variant, labels, surfaces, rng) for variant in variants]),
         {},
         {},
         {},
@@ -87,7 +83,7 @@ def study_knee(scan: Volume, labels: LabelMap, settings: Settings, seed: int = 0
     )
     for bone, distance in distances.items():
         matrix, points = matrices[bone], surfaces[bone]
-        knee.profiles[bone] = _joined(
+        knee.profiles[bone] = joined(
             [_profile_samples(variant, labels, bone, distance, points, matrix, rng) for variant in variants]
         )
         knee.masks[bone] = _training_mask(bone, distance, matrix, settings.extend_shafts)
@@ -101,10 +97,8 @@ def study_knee(scan: Volume, labels: LabelMap, settings: Settings, seed: int = 0
             knee.surfaces[bone] = SurfaceSample(
                 transform_points(np.linalg.inv(matrix), points[some]), patches, covered[some]
             )
-            knee.plates[bone] = _training_plate(
-                pyramid.image, labels, bone, points[covered], matrix, settings
-            )
-            knee.outlines[bone] = _joined(
+            knee.plates[bone] = _training_plate(pyramid.image, labels, bone, points[covered], matrix, settings)
+            knee.outlines[bone] = joined(
                 [
                     _outline_samples(variant, labels, bone, distances, points[covered], matrix, rng)
                     for variant in variants
@@ -118,26 +112,22 @@ def fit_patchcut(knees: list[TrainingKnee], settings: Settings, seed: int = 0) -
     complete = [knee for knee in knees if len(knee.masks) == len(bones)]
     if not complete:
         raise InputError("no knee has all the bones that the data set labels; label them all in at least one")
-    features, values = _joined([knee.regions for knee in complete])
+    features, values = joined([knee.regions for knee in complete])
     tasks = [(features, np.searchsorted([0, *bones], values))]
-    tasks += [_joined([knee.profiles[bone] for knee in knees if bone in knee.profiles]) for bone in bones]
+    tasks += [joined([knee.profiles[bone] for knee in knees if bone in knee.profiles]) for bone in bones]
     covered = [bone for bone in bones if any(bone in knee.plates for knee in knees)]
-    tasks += [_joined([knee.outlines[bone] for knee in knees if bone in knee.outlines]) for bone in covered]
+    tasks += [joined([knee.outlines[bone] for knee in knees if bone in knee.outlines]) for bone in covered]
     regions, *others = in_threads(lambda task: fit_classifier(*task, seed), tasks, "Training")
     boundaries, outlines = others[: len(bones)], others[len(bones) :]
     cartilage = {
         bone: CartilageModel(
-            fit_interface(
-                [knee.surfaces[bone] for knee in knees if bone in knee.surfaces], settings.neighbours, seed
-            ),
+            fit_interface([knee.surfaces[bone] for knee in knees if bone in knee.surfaces], settings.neighbours, seed),
             [knee.plates[bone] for knee in knees if bone in knee.plates],
             outline,
         )
         for bone, outline in zip(covered, outlines, strict=True)
     }
-    models = {
-        bone: _bone_model(bone, knees, boundary) for bone, boundary in zip(bones, boundaries, strict=True)
-    }
+    models = {bone: _bone_model(bone, knees, boundary) for bone, boundary in zip(bones, boundaries, strict=True)}
     frame = {bone: built_in_shapes().landmarks[bone] for bone in bones}
     provenance = {"knees": len(knees), "seed": seed, "holds_pieces_of_training_scans": bool(cartilage)}
     return PatchcutModel(Learnt(frame, regions, models, cartilage), settings, provenance)
@@ -145,9 +135,9 @@ def fit_patchcut(knees: list[TrainingKnee], settings: Settings, seed: int = 0) -
 
 def _bone_model(bone: Tissue, knees: list[TrainingKnee], boundary: Classifier) -> BoneModel:
     masks = [knee.masks[bone] for knee in knees if bone in knee.masks]
-    share = sum(
-        np.clip(0.5 - mask.distance.array * np.float32(STORED_STEP_MM / 1.5), 0, 1) for mask in masks
-    ) / len(masks)
+    share = sum(np.clip(0.5 - mask.distance.array * np.float32(STORED_STEP_MM / 1.5), 0, 1) for mask in masks) / len(
+        masks
+    )
     mean = signed_distance(Volume(np.asarray(share), _FRAMES[bone].affine), _FRAMES[bone])
     size = float(np.mean([knee.sizes[bone] for knee in knees if bone in knee.sizes]))
     return BoneModel(mean, surface_points(mean, _POINT_SPACING_MM), size, masks, boundary)
@@ -180,13 +170,9 @@ def _training_plate(
     full, halved = (regrid(native, at_resolution(native.grid, coarsening)) for coarsening in (1, 2))
     inside = labels.cropped(box).mask(CARTILAGE_OF[bone]).array
     # Measured from both sides, so that the zero level lies midway between unlike voxels.
-    distance = np.where(
-        inside, -voxel_distance(~inside, image.spacing), voxel_distance(inside, image.spacing)
-    )
+    distance = np.where(inside, -voxel_distance(~inside, image.spacing), voxel_distance(inside, image.spacing))
     distance = regrid(native.with_array(distance), full.grid).array
-    full, halved = (
-        Volume(np.rint(v.array / IMAGE_STEP).astype(np.uint8), to_frame @ v.affine) for v in (full, halved)
-    )
+    full, halved = (Volume(np.rint(v.array / IMAGE_STEP).astype(np.uint8), to_frame @ v.affine) for v in (full, halved))
     points = transform_points(to_frame, interface).astype(np.float32)
     return TrainingPlate(full, halved, full.with_array(_stored(distance, DISTANCE_STEP_MM)), points)
 
@@ -236,9 +222,7 @@ def _profile_samples(
     """Voxel centres near the surface, with normals and a frame about as wrong as they will be in use."""
     points = rng.choice(surface, _PROFILE_SAMPLES)
     points += rng.normal(0, 1, points.shape) * rng.choice((0.8, 2.0, 5.0), (_PROFILE_SAMPLES, 1))
-    points = transform_points(
-        labels.affine, np.rint(labels.grid.indices(points[labels.grid.contains(points)]))
-    )
+    points = transform_points(labels.affine, np.rint(labels.grid.indices(points[labels.grid.contains(points)])))
     normals = gradient_directions(distance, points + rng.normal(0, 1.5, points.shape), NORMAL_STEP_MM)
     features = profile_features(pyramid, points, normals, np.linalg.inv(matrix))
     features[:, :3] += rng.normal(0, 2.5, points.shape)
@@ -259,13 +243,7 @@ def _outline_samples(
     points += gradient_directions(distances[bone], points) * rng.gamma(2, 1.1, (len(points), 1)) + rng.normal(
         0, 1.2, points.shape
     )
-    points = transform_points(
-        labels.affine, np.rint(labels.grid.indices(points[labels.grid.contains(points)]))
-    )
+    points = transform_points(labels.affine, np.rint(labels.grid.indices(points[labels.grid.contains(points)])))
     features = outline_features(pyramid, points, bone, distances, np.linalg.inv(matrix))
     features[:, :3] += rng.normal(0, 2, points.shape)
     return features, (_labels_at(labels, points) == CARTILAGE_OF[bone]).astype(np.uint8)
-
-
-def _joined(parts: list[Samples]) -> Samples:
-    return np.vstack([features for features, _ in parts]), np.concatenate([classes for _, classes in parts])

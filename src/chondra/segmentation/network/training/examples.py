@@ -31,13 +31,9 @@ class CoarseExample:
         image, labels = coarse_input(normalised(scan.upright())), labels.upright()
         steps, first = image.spacing / labels.spacing, labels.grid.indices(image.affine[:3, 3])
         lines = zip(first, steps, image.array.shape, labels.array.shape, strict=True)
-        nearest = [
-            np.clip(np.rint(a + step * np.arange(n)).astype(int), 0, size - 1) for a, step, n, size in lines
-        ]
+        nearest = [np.clip(np.rint(a + step * np.arange(n)).astype(int), 0, size - 1) for a, step, n, size in lines]
         small = labels.array[np.ix_(*nearest)]
-        return cls(
-            image.array.astype(np.float16), small, _centres([small > 0, small >= 0], (0.75, 0.25), rng)
-        )
+        return cls(image.array.astype(np.float16), small, _centres([small > 0, small >= 0], (0.75, 0.25), rng))
 
     def patch(self, rng: np.random.Generator) -> Patch:
         corner = self.centres[rng.integers(len(self.centres))] - _COARSE_PATCH // 2
@@ -88,9 +84,7 @@ class FineExample:
         error_mm = rng.choice((0.3, 0.8, 1.6))
         other = index + round(rng.normal(0, error_mm / self.slices.grid.spacing[self.slices.axis]))
         shift = np.rint(rng.normal(0, error_mm / 0.8, 2)).astype(int)
-        priors = _window(
-            self.slices.priors[np.clip(other, 0, len(self.labels) - 1)], half + shift, _FINE_PATCH // 2, 0
-        )
+        priors = _window(self.slices.priors[np.clip(other, 0, len(self.labels) - 1)], half + shift, _FINE_PATCH // 2, 0)
         priors = priors.astype(np.float32) / 255
         if rng.random() < 0.25:
             priors[[1, 3, 5, 6]] *= rng.random((4, 1, 1), np.float32) ** 2

@@ -56,17 +56,13 @@ def optimise(
     labelled = [0, *map(int, tissues)]
 
     def gradients(patches: list[Patch]) -> tuple[Tensor, ...]:
-        *inputs, labels = (
-            torch.from_numpy(np.stack(parts)).to(device) for parts in zip(*patches, strict=True)
-        )
+        *inputs, labels = (torch.from_numpy(np.stack(parts)).to(device) for parts in zip(*patches, strict=True))
         logits = network(*(tensor.contiguous(memory_format=layout) for tensor in inputs))
         return torch.autograd.grad(_loss(logits, labels.long(), labelled), parameters)
 
     def shard(step: int, number: int) -> tuple[Tensor, ...]:
         rng = np.random.default_rng([seed, step, number])
-        return gradients(
-            [pool[n].patch(rng) for n in rng.integers(len(pool), size=schedule.batch // _SHARDS)]
-        )
+        return gradients([pool[n].patch(rng) for n in rng.integers(len(pool), size=schedule.batch // _SHARDS)])
 
     torch.set_num_threads(max(core_count() // _SHARDS, 1))
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(_SHARDS + 1) as threads:
@@ -82,9 +78,7 @@ def optimise(
                 pool, coming = [*pool[1 - schedule.pool :], coming.result()], threads.submit(example, made)
             if step % _CHECKPOINT_STEPS == 0 or step == schedule.steps:
                 with atomic(checkpoint) as scratch:
-                    np.savez(
-                        scratch, *(tensor.detach().cpu().numpy() for tensor in optimiser.state), step=step
-                    )
+                    np.savez(scratch, *(tensor.detach().cpu().numpy() for tensor in optimiser.state), step=step)
 
 
 def _resume(checkpoint: Path, state: list[Tensor]) -> int:

@@ -1,0 +1,58 @@
+"""Local binary patterns on a circle (section 2.2)."""
+
+import math
+
+import numpy as np
+
+from chondra.arrays import Array, Floats
+from chondra.compiled import compiled
+
+
+def local_binary_pattern(
+    image: Floats, points: int = 8, radius: float = 1, *, median: bool = False, weighted: bool = True
+) -> Array:
+    """The code of each pixel (eq. 11 to 15), with zero beyond the image. ``points`` is at most 8.
+
+    With ``median``, samples are compared with the median of themselves and the centre. Without
+    ``weighted``, the code counts the samples that pass.
+
+    >>> int(local_binary_pattern(np.array([[0, 0, 0], [0, 5, 9], [0, 0, 0]]), 4)[1, 1])
+    1
+    """
+    if not 1 <= points <= 8:
+        raise ValueError("a code holds from 1 to 8 points")
+    angles, border = 2 * np.pi * np.arange(points) / points, math.ceil(radius) + 1
+    offsets = np.round(radius * np.column_stack([-np.sin(angles), np.cos(angles)]), 5) + border
+    weights = (2 ** np.arange(points) if weighted else np.ones(points)).astype(np.uint8)
+    return _codes(np.pad(image.astype(np.float32, copy=False), border), border, offsets, weights, median)
+
+
+@compiled
+def _codes(padded: Floats, border: int, offsets: Floats, weights: Array, median: bool) -> Array:
+    height, width, points = padded.shape[0] - 2 * border, padded.shape[1] - 2 * border, len(weights)
+    codes, samples = np.zeros((height, width), np.uint8), np.empty((points + 1, width), np.float32)
+    ordered = np.empty_like(samples)
+    for row in range(height):
+        samples[points] = padded[row + border, border : border + width]
+        for p in range(points):
+            top, left = int(offsets[p, 0]), int(offsets[p, 1])
+            down, right = np.float32(offsets[p, 0] - top), np.float32(offsets[p, 1] - left)
+            upper, lower, line = padded[row + top, left:], padded[row + top + 1, left:], samples[p]
+            for n in range(width):
+                above = upper[n] + right * (upper[n + 1] - upper[n])
+                line[n] = above + down * (lower[n] + right * (lower[n + 1] - lower[n]) - above)
+        threshold = samples[points]
+        if median:
+            # A bubble sort of whole rows has no branches, so it vectorises.
+            ordered[:] = samples
+            for last in range(points, points // 2 - 1, -1):
+                for p in range(last):
+                    low, high = ordered[p], ordered[p + 1]
+                    for n in range(width):
+                        low[n], high[n] = min(low[n], high[n]), max(low[n], high[n])
+            threshold = ordered[(points + 1) // 2]
+        for p in range(points):
+            line, out, weight = samples[p], codes[row], weights[p]
+            for n in range(width):
+                out[n] += weight * (line[n] >= threshold[n])
+    return codes

@@ -1,0 +1,60 @@
+"""The choices in training. The command line imports these, so nothing heavy may come in."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Literal, TypedDict, get_args
+
+from chondra.errors import InputError, one_of
+from chondra.segmentation.asm.settings import Kind, Variant
+
+Method = Literal["patchcut", "asm", "network"]
+Preset = Literal["default", "paper"]
+BoneSource = Literal["mincut", "network"]
+
+_METHOD_OF = {"bones": "patchcut", "steps": "network", "appearance": "asm", "radius": "asm", "pixel_mm": "asm"}
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments that ``train`` and ``crossval`` share."""
+
+    preset: Preset
+    seed: int
+    bones: BoneSource | None
+    steps: int | None
+    appearance: Kind | None
+    radius: int | None
+    pixel_mm: float | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A method with its options, checked."""
+
+    method: Method
+    preset: Preset = "default"
+    seed: int = 0
+    bones: BoneSource | None = None
+    steps: int | None = None
+    appearance: Kind | None = None
+    radius: int | None = None
+    pixel_mm: float | None = None
+
+    def __post_init__(self) -> None:
+        one_of(self.method, get_args(Method), "method")
+        one_of(self.preset, get_args(Preset), "preset")
+        one_of(self.bones or "mincut", get_args(BoneSource), "bone stage")
+        one_of(self.variant.kind, get_args(Kind), "appearance")
+        for name, method in _METHOD_OF.items():
+            value, flag = getattr(self, name), "--" + name.replace("_", "-")
+            if value is not None and method != self.method:
+                raise InputError(f"{flag} applies to {method} only; leave it out")
+            if isinstance(value, int | float) and value <= 0:
+                raise InputError(f"{flag} is {value}; give a positive value")
+        if self.method == "network" and self.preset != "default":
+            raise InputError("the network has no paper preset; leave --preset out")
+        if self.method == "network" and not (find_spec("torch") and find_spec("onnx")):
+            raise InputError("training the network needs PyTorch; install chondra with its 'train' extra")
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.appearance or Variant.kind, self.radius or Variant.radius)
