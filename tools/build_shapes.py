@@ -9,7 +9,7 @@ from chondra.anatomy.from_labels import knee_from_labels
 from chondra.anatomy.knee import KNEE_GRID, Bone, Knee
 from chondra.anatomy.shape_model import SHAPE_MODEL_PATH, ShapeModel, deformed
 from chondra.anatomy.surfaces import signed_distance, surface_points
-from chondra.io.volumes import read_labels
+from chondra.io.labels import read_labels
 from chondra.sampling.trilinear import resample
 from chondra.tissues import BONES, Tissue
 from chondra.volume import Volume, bounding_box, transform_points

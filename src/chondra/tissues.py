@@ -1,6 +1,10 @@
-"""The label scheme."""
+"""The label scheme, and the two sides."""
 
 from enum import IntEnum
+from typing import Literal
+
+Side = Literal["left", "right"]
+SIDES: tuple[Side, ...] = ("left", "right")
 
 
 class Tissue(IntEnum):
@@ -19,6 +23,10 @@ class Tissue(IntEnum):
         """The name used in tables and files."""
         return self.name.lower()
 
+    @property
+    def words(self) -> str:
+        return self.key.replace("_", " ")
+
 
 CARTILAGE_OF = {
     Tissue.FEMUR: Tissue.FEMORAL_CARTILAGE,
@@ -27,3 +35,12 @@ CARTILAGE_OF = {
 }
 BONES = tuple(CARTILAGE_OF)
 CLASS_COUNT = len(Tissue) + 1
+COLOURS = {
+    Tissue.FEMUR: (241, 214, 145),
+    Tissue.FEMORAL_CARTILAGE: (0, 220, 130),
+    Tissue.TIBIA: (230, 159, 0),
+    Tissue.TIBIAL_CARTILAGE: (70, 190, 255),
+    Tissue.PATELLA: (255, 130, 100),
+    Tissue.PATELLAR_CARTILAGE: (240, 110, 230),
+    Tissue.MENISCUS: (150, 140, 255),
+}

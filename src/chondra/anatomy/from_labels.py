@@ -3,7 +3,7 @@
 import numpy as np
 
 from chondra.anatomy.align import MIRROR, rigid_between
-from chondra.anatomy.knee import KNEE_GRID, Bone, Knee, Side
+from chondra.anatomy.knee import KNEE_GRID, Bone, Knee
 from chondra.anatomy.pose import bone_distances, find_pose
 from chondra.anatomy.shape_model import ShapeModel, deformed
 from chondra.anatomy.surfaces import largest_piece, project, signed_distance
@@ -11,7 +11,7 @@ from chondra.anatomy.warp import shepard_weights, warp_points
 from chondra.arrays import Floats
 from chondra.errors import InputError
 from chondra.sampling.trilinear import resample
-from chondra.tissues import CARTILAGE_OF, Tissue
+from chondra.tissues import CARTILAGE_OF, Side, Tissue
 from chondra.volume import LabelMap, Volume, bounding_box, transform_points
 
 _FRAYED_END_MM = 5.0

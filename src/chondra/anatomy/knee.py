@@ -1,16 +1,12 @@
 """A knee's shape as smooth fields in one frame: a right knee, with the joint at the origin."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from chondra.arrays import Floats
 from chondra.tissues import Tissue
 from chondra.volume import Grid, Volume
-
-Side = Literal["left", "right"]
-SIDES: tuple[Side, ...] = ("left", "right")
 
 # x runs from lateral to medial, y from anterior to posterior, z from the foot to the hip.
 KNEE_GRID = Grid.spanning((-58, -76, -100), (58, 56, 100), 1.0)

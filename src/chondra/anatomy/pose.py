@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from chondra.anatomy.align import MIRROR, fit_to_surface, misfit, rotation_about, translation
-from chondra.anatomy.knee import Side
 from chondra.anatomy.surfaces import largest_piece, signed_distance
 from chondra.arrays import Floats
-from chondra.tissues import BONES, Tissue
+from chondra.tissues import BONES, Side, Tissue
 from chondra.volume import LabelMap, Volume, bounding_box, transform_points
 
 _START_FLEXIONS_DEG = (0, -25, 25)

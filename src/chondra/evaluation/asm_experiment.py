@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from chondra.arrays import Array, Floats
+from chondra.arrays import Array
 from chondra.compiled import compiled
 from chondra.errors import InputError
 from chondra.evaluation.asm_report import Example, write_report

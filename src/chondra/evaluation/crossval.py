@@ -14,9 +14,10 @@ from chondra.evaluation.ski10 import REFERENCE_ERRORS, Constants
 from chondra.evaluation.splits import splits
 from chondra.evaluation.summary import by_tissue, describe, plot_by_group
 from chondra.io.datasets import Case, find_cases
+from chondra.io.labels import read_labels
 from chondra.io.output import atomic, check_empty_folder
 from chondra.io.tables import write_table
-from chondra.io.volumes import read_labels, write_volume
+from chondra.io.volumes import write_volume
 from chondra.segmentation.models import Model
 from chondra.segmentation.options import Method, Options, Recipe
 from chondra.segmentation.training import learner

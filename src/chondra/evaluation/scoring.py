@@ -11,9 +11,10 @@ from chondra.errors import InputError, concerning, one_of
 from chondra.evaluation.metrics import overlap, surface_distances
 from chondra.evaluation.ski10 import REFERENCE_ERRORS, SCORED, Constants, structure_errors, structure_score
 from chondra.io.datasets import files_by_case
+from chondra.io.labels import read_labels
 from chondra.io.output import check_output
 from chondra.io.tables import write_table
-from chondra.io.volumes import read_labels, volume_stem
+from chondra.io.volumes import volume_stem
 from chondra.tissues import BONES, Tissue
 from chondra.volume import LabelMap
 from chondra.work import in_threads, progress

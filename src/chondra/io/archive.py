@@ -14,10 +14,10 @@ import numpy as np
 
 from chondra.arrays import Array
 from chondra.errors import InputError
+from chondra.io.limits import MAX_UNPACKED_BYTES
 from chondra.io.output import atomic
 
 FORMAT_VERSION = 1
-MAX_UNPACKED_BYTES = 8 << 30
 PACKAGE_DATA = Path(__file__).parents[1] / "data"
 _HEADER = "model.json"
 

@@ -1,37 +1,54 @@
-"""Data sets: folders of ``image-NAME`` and ``labels-NAME`` files."""
+"""Data sets: folders of ``image-NAME`` and ``labels-NAME`` files, nnU-Net, OAI-ZIB, or a CSV of paths."""
 
+import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from chondra.errors import InputError
 from chondra.io.pictures import PICTURE_SUFFIXES
-from chondra.io.volumes import read_labels, read_scan, volume_stem
-from chondra.volume import LabelMap, Volume
+from chondra.io.schemes import Scheme
+from chondra.io.volumes import volume_stem
 
 _VISIT = re.compile(r"_(\d+m|v\d+)$", re.IGNORECASE)
+_ZIB_PATHS = "doc/oai_mri_paths.txt"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
-    """One labelled knee on disk. ``roi`` is SKI10's mask of where cartilage is scored."""
+    """One labelled knee on disk. Either file may be missing, which checking the data set reports."""
 
     name: str
+    subject: str
     image: Path
     labels: Path
-    roi: Path | None = None
+    roi: Path | None = None  # SKI10's mask of where cartilage is scored
+    scheme: Scheme | None = None
+    fold: str | None = None
+    headless: bool = False  # the labels' header is known to be unusable
 
-    @property
-    def subject(self) -> str:
-        """The name without a visit suffix such as ``_48m`` or ``_v2``."""
-        return _VISIT.sub("", self.name)
 
-    def read(self) -> tuple[Volume, LabelMap]:
-        scan, labels = read_scan(self.image), read_labels(self.labels)
-        labels = labels.reordered_like(scan.affine)
-        if not labels.grid.matches(scan.grid):
-            raise InputError(f"{self.labels}: is not on the grid of {self.image.name}; resample it onto that scan")
-        return scan, labels
+def subject_of(name: str) -> str:
+    """A case's name without a visit suffix such as ``_48m`` or ``_v2``."""
+    return _VISIT.sub("", name)
+
+
+def find_cases(dataset: str | Path, scheme: Scheme | None = None, *, pictures: bool = False) -> list[Case]:
+    """With ``pictures``, single slices count too, and ``landmarks-NAME.csv`` may stand for their labels."""
+    path = Path(dataset)
+    if path.is_file() and path.suffix.lower() == ".csv":
+        cases = _listed(path)
+    elif not path.is_dir():
+        raise InputError(f"{path}: no such folder or CSV file; check the path")
+    elif (path / "imagesTr").is_dir():
+        cases = _nnunet(path, scheme)
+    elif paths := next((root / _ZIB_PATHS for root in (path, path / "segmentation") if (root / _ZIB_PATHS).exists()), None):
+        cases = _oai_zib(path, paths)
+    else:
+        cases = _pairs(path, pictures)
+    if not cases:
+        raise InputError(f"{path}: holds no labelled scans; name each pair image-NAME and labels-NAME")
+    return [replace(case, scheme=scheme or case.scheme) for case in cases]
 
 
 def files_by_case(folder: Path, prefix: str, other_suffixes: tuple[str, ...] = ()) -> dict[str, Path]:
@@ -40,24 +57,66 @@ def files_by_case(folder: Path, prefix: str, other_suffixes: tuple[str, ...] = (
     for path in sorted(folder.iterdir()):
         stem = path.name if prefix and path.is_dir() else volume_stem(path)
         stem = path.stem if path.suffix.lower() in other_suffixes else stem
-        if stem is not None and stem.startswith(prefix) and not stem.startswith("."):
-            name = stem.removeprefix(prefix)
+        if stem is not None and stem.lower().startswith(prefix) and not stem.startswith("."):
+            name = stem[len(prefix) :]
             if name in found:
                 raise InputError(f"{path}: names the same case as {found[name].name}; keep one of them")
             found[name] = path
     return found
 
 
-def find_cases(folder: str | Path, *, pictures: bool = False) -> list[Case]:
-    """With ``pictures``, single slices count too, and ``landmarks-NAME.csv`` may stand for their labels."""
-    folder, suffixes = Path(folder), PICTURE_SUFFIXES if pictures else ()
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder; give a folder of image-* and labels-* files")
+def _paired(images: dict[str, Path], labels: dict[str, Path], folder: Path) -> list[Case]:
+    return [
+        Case(name, subject_of(name), images.get(name, folder / f"image-{name}"), labels.get(name, folder / f"labels-{name}"))
+        for name in sorted(images.keys() | labels.keys())
+    ]
+
+
+def _pairs(folder: Path, pictures: bool) -> list[Case]:
+    suffixes = PICTURE_SUFFIXES if pictures else ()
     images, labels, rois = (files_by_case(folder, prefix, suffixes) for prefix in ("image-", "labels-", "roi-image-"))
     if pictures:
         labels |= files_by_case(folder, "landmarks-", (".csv",))
-    if unpaired := sorted(images.keys() ^ labels.keys()):
-        raise InputError(f"{folder}: lacks the image or the labels of {', '.join(unpaired)}; add or remove them")
-    if not images:
-        raise InputError(f"{folder}: holds no image-* and labels-* files; name each pair that way")
-    return [Case(name, image, labels[name], rois.get(name)) for name, image in images.items()]
+    return [replace(case, roi=rois.get(case.name)) for case in _paired(images, labels, folder)]
+
+
+def _nnunet(folder: Path, scheme: Scheme | None) -> list[Case]:
+    if scheme is None:
+        try:
+            named = json.loads((folder / "dataset.json").read_bytes())["labels"].items()
+            # Version 1 has the values as keys, and version 2 the names.
+            scheme = dict((int(key), str(item)) if key.isdigit() else (int(item), key) for key, item in named)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{folder}: its dataset.json does not name each label; give --label-scheme") from error
+    channels = files_by_case(folder / "imagesTr", "")
+    images = {name.removesuffix("_0000"): path for name, path in channels.items() if not re.search(r"_000[1-9]$", name)}
+    labels = files_by_case(folder / "labelsTr", "") if (folder / "labelsTr").is_dir() else {}
+    return [replace(case, scheme=scheme) for case in _paired(images, labels, folder)]
+
+
+def _oai_zib(folder: Path, paths: Path) -> list[Case]:
+    lines = re.findall(r"^\W*(\d+)\W+(\S+)", paths.read_text(encoding="utf-8-sig"), re.MULTILINE)
+    roots = [folder, *sorted(part for part in folder.iterdir() if part.is_dir()), folder.absolute().parent]
+    images = {name: next((root / rest for root in roots if (root / rest).exists()), folder / rest) for name, rest in lines}
+    masks = {mask.name.split(".")[0]: mask for mask in paths.parents[1].glob("*.segmentation_masks.mhd")}
+    masks |= {mask.name.split(".")[0]: mask for mask in paths.parents[1].glob("*/*.segmentation_masks.mhd")}
+    lists = paths.parent.glob("2foldCrossValidation-List*.txt")
+    folds = {name: part.stem for part in lists for name in re.findall(r"\d+", part.read_text(encoding="utf-8-sig"))}
+    cases = _paired({name: images[name] for name in masks if name in images}, masks, folder)
+    return [replace(case, scheme="oai-zib", fold=folds.get(case.name), headless=True) for case in cases]
+
+
+def _listed(path: Path) -> list[Case]:
+    from chondra.io.tables import paths_in, read_table
+
+    table = read_table(path, ("image", "labels"))
+    images, labels = (paths_in(table, column, path) for column in ("image", "labels"))
+    cases = []
+    for row, image, mask in zip(table.to_dict("records"), images, labels, strict=True):
+        name = row.get("case") or (volume_stem(image) or image.name).removeprefix("image-")
+        roi = path.parent / row["roi"] if row.get("roi") else None
+        cases.append(Case(name, row.get("subject") or subject_of(name), image, mask, roi, fold=row.get("fold") or None))
+    names = [case.name for case in cases]
+    if len(set(names)) < len(names) or any(re.search(r"[/\\]", name) for name in names):
+        raise InputError(f"{path}: two rows have one name, or a name has a slash; name each in a column 'case'")
+    return cases

@@ -37,6 +37,11 @@ def atomic(path: Path) -> Iterator[Path]:
                 written.replace(path.parent / written.name)
 
 
+def write_text(text: str, path: Path) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
     try:

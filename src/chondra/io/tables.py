@@ -52,6 +52,13 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
     raise InputError(f"{path}: has no header with the columns {', '.join(required)}; add one")
 
 
+def paths_in(table: pd.DataFrame, column: str, path: Path) -> list[Path]:
+    """A column of :func:`read_table` as paths, which are relative to the table's own folder."""
+    if (table[column] == "").any():
+        raise InputError(f"{path}: line {(table[column] == '').idxmax()} has no {column}; fill it in or remove it")
+    return [path.parent / Path(cell.replace("\\", "/")).expanduser() for cell in table[column]]
+
+
 def numbers(table: pd.DataFrame, column: str, path: Path) -> Floats:
     """A column of :func:`read_table`, with a decimal point or comma. No value here reaches a thousand's separator."""
     values = np.asarray(pd.to_numeric(table[column].str.replace(",", "."), errors="coerce"), float)

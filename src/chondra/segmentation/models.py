@@ -6,7 +6,8 @@ from typing import Protocol
 from chondra.errors import InputError, concerning
 from chondra.io.archive import read_archive
 from chondra.io.output import check_output
-from chondra.io.volumes import check_volume_name, read_scan, write_volume
+from chondra.io.scans import read_scan
+from chondra.io.volumes import check_volume_name, write_volume
 from chondra.volume import LabelMap, Volume
 
 

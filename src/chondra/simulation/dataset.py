@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from chondra.anatomy.from_labels import knee_from_labels
-from chondra.anatomy.knee import SIDES, Knee, Side
+from chondra.anatomy.knee import Knee
 from chondra.anatomy.shape_model import built_in_shapes
 from chondra.errors import InputError, concerning, one_of
 from chondra.io.datasets import Case, find_cases
+from chondra.io.labels import read_labels
 from chondra.io.output import atomic, check_empty_folder
-from chondra.io.volumes import read_labels, write_volume
+from chondra.io.volumes import write_volume
 from chondra.simulation.phantom import random_phantom
 from chondra.simulation.scanner import PLANES, Plane, random_placement, scan_phantom
 from chondra.simulation.sequences import SEQUENCES, material_signals
+from chondra.tissues import SIDES, Side
 from chondra.volume import LabelMap, Volume
 from chondra.work import progress
 

@@ -8,13 +8,13 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from chondra.anatomy.align import MIRROR
-from chondra.anatomy.knee import Side
 from chondra.arrays import Floats
 from chondra.sampling.separable import along_axis
 from chondra.simulation.phantom import Phantom
 from chondra.simulation.render import random_look, render
 from chondra.simulation.sequences import Sequence
 from chondra.simulation.textures import smooth_noise
+from chondra.tissues import Side
 from chondra.volume import Grid, LabelMap, Volume, affine_from
 
 Plane = Literal["sagittal", "coronal", "axial"]

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from chondra.anatomy.knee import SIDES
 from chondra.arrays import Floats
 from chondra.simulation.materials import Material
 from chondra.simulation.phantom import Phantom
 from chondra.simulation.scanner import PLANES, Plane, random_placement, scan_phantom
 from chondra.simulation.sequences import SEQUENCES, Sequence, material_signals
+from chondra.tissues import SIDES
 from chondra.volume import LabelMap, Volume
 
 _SHARES = {"dess": 0.24, "spgr": 0.1, "t1": 0.17, "pd": 0.19, "pd-fs": 0.3}

@@ -11,7 +11,8 @@ from chondra.arrays import Floats
 from chondra.errors import InputError, concerning, one_of
 from chondra.io.output import check_output
 from chondra.io.pictures import is_picture, read_picture
-from chondra.io.volumes import check_volume_name, read_scan, write_volume
+from chondra.io.scans import read_scan
+from chondra.io.volumes import check_volume_name, write_volume
 from chondra.segmentation.asm.curves import filled
 from chondra.segmentation.asm.landmarks import Outline
 from chondra.segmentation.asm.model import AsmModel, SliceFitter, built_in_asm, load_asm

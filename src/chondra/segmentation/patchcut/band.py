@@ -8,8 +8,8 @@ from chondra.anatomy.surfaces import largest_piece
 from chondra.arrays import Floats, Mask
 from chondra.sampling.separable import regrid
 from chondra.sampling.trilinear import gradient_directions, sample
-from chondra.segmentation.patchcut.branch import BoneEnergy, contrast_links
 from chondra.segmentation.classifier import Classifier
+from chondra.segmentation.patchcut.branch import BoneEnergy, contrast_links
 from chondra.segmentation.patchcut.features import Pyramid, profile_features
 from chondra.segmentation.patchcut.mincut import voxel_graph
 from chondra.volume import Volume, bounding_box, transform_points

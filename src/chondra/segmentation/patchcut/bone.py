@@ -11,9 +11,9 @@ from chondra.arrays import Floats
 from chondra.errors import InputError
 from chondra.sampling.separable import regrid
 from chondra.sampling.trilinear import resample, sample
+from chondra.segmentation.classifier import Classifier
 from chondra.segmentation.patchcut.band import Band
 from chondra.segmentation.patchcut.branch import branch_and_mincut
-from chondra.segmentation.classifier import Classifier
 from chondra.segmentation.patchcut.features import Pyramid, region_features
 from chondra.segmentation.patchcut.locate import EVIDENCE_LIMIT, SEARCH_VOXEL_MM, Placed, locate
 from chondra.segmentation.patchcut.settings import Settings

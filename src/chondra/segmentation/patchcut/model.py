@@ -12,10 +12,10 @@ from chondra.anatomy.pose import bone_distances, find_pose
 from chondra.arrays import Floats
 from chondra.io.archive import Archive, write_archive
 from chondra.io.records import from_arrays, to_arrays
+from chondra.segmentation.classifier import Classifier
 from chondra.segmentation.intensity import normalised, with_signal
 from chondra.segmentation.patchcut.bone import BoneModel, find_bone, polish_bone, refine_bone, region_evidence
 from chondra.segmentation.patchcut.cartilage import CartilageModel, cartilage_votes
-from chondra.segmentation.classifier import Classifier
 from chondra.segmentation.patchcut.features import Pyramid
 from chondra.segmentation.patchcut.locate import Placed
 from chondra.segmentation.patchcut.outline import final_cut

@@ -9,9 +9,9 @@ from scipy import ndimage
 from chondra.anatomy.surfaces import FAR_MM
 from chondra.arrays import Floats
 from chondra.sampling.trilinear import gradient_directions, sample, sample_lines
+from chondra.segmentation.classifier import Classifier
 from chondra.segmentation.patchcut.band import NORMAL_STEP_MM
 from chondra.segmentation.patchcut.branch import contrast_links
-from chondra.segmentation.classifier import Classifier
 from chondra.segmentation.patchcut.features import Pyramid, profile_features
 from chondra.segmentation.patchcut.mincut import min_cut, voxel_graph
 from chondra.tissues import Tissue

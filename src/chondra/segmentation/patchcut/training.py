@@ -12,11 +12,11 @@ from chondra.arrays import Floats, Integers
 from chondra.errors import InputError
 from chondra.sampling.separable import regrid
 from chondra.sampling.trilinear import gradient_directions, resample, sample
+from chondra.segmentation.classifier import Classifier, Samples, fit_classifier, joined
 from chondra.segmentation.intensity import normalised
 from chondra.segmentation.patchcut.band import NORMAL_STEP_MM
 from chondra.segmentation.patchcut.bone import STORED_STEP_MM, BoneModel, TrainingMask
 from chondra.segmentation.patchcut.cartilage import CartilageModel
-from chondra.segmentation.classifier import Classifier, Samples, fit_classifier, joined
 from chondra.segmentation.patchcut.features import Pyramid, profile_features, region_features
 from chondra.segmentation.patchcut.interface import (
     SURFACE_SPACING_MM,

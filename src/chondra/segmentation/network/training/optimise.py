@@ -14,7 +14,7 @@ from torch import Tensor
 
 from chondra.io.output import atomic
 from chondra.segmentation.network.training.examples import OUTSIDE, Patch
-from chondra.segmentation.network.training.unet import UNet
+from chondra.segmentation.network.training.unet import UNet, in_cells
 from chondra.tissues import CLASS_COUNT, Tissue
 from chondra.work import core_count, progress
 
@@ -57,8 +57,8 @@ def optimise(
 
     def gradients(patches: list[Patch]) -> tuple[Tensor, ...]:
         *inputs, labels = (torch.from_numpy(np.stack(parts)).to(device) for parts in zip(*patches, strict=True))
-        logits = network(*(tensor.contiguous(memory_format=layout) for tensor in inputs))
-        return torch.autograd.grad(_loss(logits, labels.long(), labelled), parameters)
+        logits = network.cell_logits(*(tensor.contiguous(memory_format=layout) for tensor in inputs))
+        return torch.autograd.grad(_loss(logits, in_cells(labels).long(), labelled), parameters)
 
     def shard(step: int, number: int) -> tuple[Tensor, ...]:
         rng = np.random.default_rng([seed, step, number])
@@ -90,21 +90,20 @@ def _resume(checkpoint: Path, state: list[Tensor]) -> int:
 
 def _loss(logits: Tensor, labels: Tensor, labelled: list[int]) -> Tensor:
     """Cross-entropy plus soft Dice. A tissue that the data never label may lie anywhere in the background."""
-    # Classes first: sums over a last axis of eight do not vectorise.
-    probabilities = logits.transpose(0, 1).reshape(CLASS_COUNT, -1).contiguous().softmax(dim=0)
+    probabilities = logits.softmax(dim=1)
     if len(labelled) < CLASS_COUNT:
-        merging = torch.zeros(CLASS_COUNT, CLASS_COUNT, device=logits.device)
-        merging[[n if n in labelled else 0 for n in range(CLASS_COUNT)], range(CLASS_COUNT)] = 1
-        probabilities = merging @ probabilities
-    labels = labels.flatten()
+        merged = torch.tensor([n if n in labelled else 0 for n in range(CLASS_COUNT)], device=logits.device)
+        probabilities = torch.zeros_like(probabilities).index_add(1, merged, probabilities)
     counted = (labels != OUTSIDE).float()
     labels = labels % OUTSIDE
-    hits = probabilities.gather(0, labels[None])[0]
+    hits = probabilities.gather(1, labels[:, None]).flatten()
+    found = (probabilities * counted[:, None]).sum(dim=0).sum(dim=1)
+    labels, counted = labels.flatten(), counted.flatten()
     cross_entropy = -((hits + 1e-6).log() * counted).mean()
     zeros = torch.zeros(CLASS_COUNT, device=logits.device)
     overlap, truth = zeros.scatter_add(0, labels, hits * counted), zeros.scatter_add(0, labels, counted)
     smoothing = 1e-3 * len(labels)
-    dice = (2 * overlap + smoothing) / (probabilities @ counted + truth + smoothing)
+    dice = (2 * overlap + smoothing) / (found + truth + smoothing)
     return 2 * cross_entropy + 1 - dice[labelled[1:]].mean()
 
 

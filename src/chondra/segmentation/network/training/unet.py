@@ -9,7 +9,7 @@ import onnx
 import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
-from torch.nn.functional import relu
+from torch.nn.functional import linear, relu
 
 from chondra.segmentation.network.inputs import SIZE_MULTIPLE
 from chondra.tissues import CLASS_COUNT, Tissue
@@ -44,7 +44,18 @@ class UNet(nn.Module):
             self.stem.weight *= 4
 
     def forward(self, image: Tensor, priors: Tensor | None = None) -> Tensor:
-        features = self.stem(image - 0.6)
+        logits: Tensor = self.head(relu(self.mix(self._features(image, priors))))
+        return logits
+
+    def cell_logits(self, image: Tensor, priors: Tensor | None = None) -> Tensor:
+        """The same logits as (cells, classes, voxels of a cell), without the copies that training would wait for."""
+        features = self._features(image, priors).movedim(1, -1).flatten(0, -2)
+        mixed = relu(linear(features, self.mix.weight.flatten(1), self.mix.bias))
+        biases = self.head.get_parameter("bias").repeat_interleave(2**self.dimensions)
+        return linear(mixed, self.head.weight.flatten(1).T, biases).view(len(mixed), CLASS_COUNT, -1)
+
+    def _features(self, image: Tensor, priors: Tensor | None) -> Tensor:
+        features: Tensor = self.stem(image - 0.6)
         if self.prior is not None:
             features = features + self.prior(priors)
         skips = [relu(self.first(relu(features)))]
@@ -55,8 +66,7 @@ class UNet(nn.Module):
         for level in reversed(range(len(skips))):
             features = self.up[level](features) + skips[level]
             features = features + self.merge[level](relu(features))
-        logits: Tensor = self.head(relu(self.mix(features)))
-        return logits
+        return features
 
     def to_onnx(self) -> bytes:
         inputs = {"image": torch.zeros(1, self.inputs, *[SIZE_MULTIPLE] * self.dimensions)}
@@ -82,6 +92,13 @@ class UNet(nn.Module):
         weights = onnx.load_from_string(graph).graph.initializer
         self.load_state_dict({w.name: torch.from_numpy(np.array(numpy_helper.to_array(w))) for w in weights})
         return self
+
+
+def in_cells(labels: Tensor) -> Tensor:
+    """(batch, ...) labels as (cells, voxels of a cell), in the order of :meth:`UNet.cell_logits`."""
+    for axis in range(1, labels.ndim):
+        labels = labels.unfold(axis, 2, 2)
+    return labels.reshape(-1, 2 ** (labels.ndim // 2))
 
 
 def coarse_network() -> UNet:

@@ -1,0 +1,1 @@
+"""DICOM: files to frames, frames to series, and a series to volumes."""

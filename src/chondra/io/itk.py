@@ -1,0 +1,55 @@
+"""NRRD and MetaImage, through SimpleITK."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from chondra.arrays import Array, Floats
+from chondra.errors import InputError
+from chondra.io.limits import check_voxel_count
+from chondra.volume import LabelMap, Volume, affine_from
+
+
+def read_itk(path: Path) -> tuple[Array, Floats, dict[str, str]]:
+    """The voxels, with the three axes of space first; the affine; and the header's other fields."""
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.SetImageIO(_format_of(path))
+    try:
+        reader.ReadImageInformation()
+        check_voxel_count([*reader.GetSize(), reader.GetNumberOfComponents()], path)
+        image = reader.Execute()
+    except RuntimeError as error:
+        raise InputError(f"{path}: is empty, cut short or not NRRD or MetaImage; export or copy it again") from error
+    count = image.GetDimension()
+    if count < 3:
+        raise InputError(f"{path}: is a single slice; give a 3D volume")
+    array = sitk.GetArrayFromImage(image)
+    axes = (np.reshape(image.GetDirection(), (count, count)) * image.GetSpacing())[:3, :3]
+    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    array = array.transpose(*reversed(range(count)), *range(count, array.ndim))
+    return array, affine_from(axes, image.GetOrigin()[:3]), fields
+
+
+def to_image(volume: Volume | LabelMap) -> sitk.Image:
+    image = sitk.GetImageFromArray(volume.array.T)
+    image.SetSpacing(volume.spacing.tolist())
+    image.SetOrigin(volume.affine[:3, 3].tolist())
+    image.SetDirection((volume.affine[:3, :3] / volume.spacing).ravel().tolist())
+    return image
+
+
+def write_itk(volume: Volume | LabelMap, path: Path, fields: Mapping[str, str]) -> None:
+    image = to_image(volume)
+    for key, value in fields.items():
+        image.SetMetaData(key, value)
+    try:
+        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1, imageIO=_format_of(path))
+    except RuntimeError as error:
+        raise OSError(0, "the disk may be full") from error
+
+
+def _format_of(path: Path) -> str:
+    return "MetaImageIO" if path.suffix.lower() in (".mha", ".mhd") else "NrrdImageIO"

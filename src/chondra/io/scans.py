@@ -1,0 +1,91 @@
+"""A scan from any source: a volume file, or DICOM as a folder, a zip, a DICOMDIR or one file of a series."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
+
+from chondra.errors import InputError, concerning
+from chondra.io.geometry import corrected
+from chondra.io.options import Reading
+from chondra.io.protocol import Protocol
+from chondra.io.volumes import read_volume_file, volume_stem
+from chondra.tissues import Side
+from chondra.volume import Volume
+
+if TYPE_CHECKING:
+    from chondra.io.dicom.series import Series
+
+_TIME_IN_NAME = re.compile(r"(\d+(?:\.\d+)?)[ _]?ms(?![a-z])", re.IGNORECASE)
+_SPIN_LOCK_IN_NAME = re.compile(r"(?<![a-z])(spin.?)?lock|(?<![a-z])tsl|t1.?rho", re.IGNORECASE)
+_MOST_LABELS = 16
+_AIR_HOUNSFIELD = (-1100, -900)
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """``stored`` is the first echo under its own header; ``scan`` is the same voxels after the user's overrides."""
+
+    stored: Volume
+    scan: Volume
+    echoes: Callable[[], list[Volume]]
+    echo_count: int
+    protocol: Protocol
+    side: Side | None = None
+    series: "Series | None" = None
+
+
+def read_acquisition(path: Path, options: Reading) -> Acquisition:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder; check the path")
+    if path.is_dir() or volume_stem(path) is None:
+        from chondra.io.dicom.choice import chosen_series
+        from chondra.io.dicom.stacking import stacked_echoes
+
+        series = chosen_series(path, options.get("series"))
+        first = stacked_echoes(series, path, 1)[0]
+        count = len(series.echoes)
+        found = Acquisition(first, first, lambda: stacked_echoes(series, path, count), count, series.protocol)
+        found = replace(found, side=series.side, series=series)
+    else:
+        if options.get("series") is not None:
+            raise InputError(f"{path}: is a single volume, not DICOM; leave --series out")
+        volumes = read_volume_file(path, options.get("nifti_transform")).volumes
+        times = tuple(map(float, _TIME_IN_NAME.findall(path.name))) if len(volumes) == 1 else ()
+        protocol = Protocol(times[-1:], "t1rho" if _SPIN_LOCK_IN_NAME.search(path.name) else None)
+        found = Acquisition(volumes[0], volumes[0], lambda: volumes, len(volumes), protocol)
+    with concerning(path):
+        return replace(found, scan=Volume(found.stored.array, corrected(found.stored.grid, options)))
+
+
+def read_scan(path: str | Path, **reading: Unpack[Reading]) -> Volume:
+    """A volume file, or the best scan for cartilage in a DICOM exam. Of several echoes, the first."""
+    return read_acquisition(Path(path), reading).scan
+
+
+def read_echoes(path: str | Path, **reading: Unpack[Reading]) -> dict[float, Volume]:
+    """Every echo of a DICOM scan, by echo time in milliseconds, shortest first."""
+    found = read_acquisition(Path(path), reading)
+    if len(set(found.protocol.times_ms)) != found.echo_count:
+        raise InputError(f"{path}: does not state a different time for each echo; give DICOM that does")
+    pairs = zip(found.protocol.times_ms, found.echoes(), strict=True)
+    return {time: Volume(echo.array, found.scan.affine) for time, echo in pairs}
+
+
+def check_is_mri(scan: Volume) -> None:
+    """Refuse what its values alone show to be something else."""
+    if min(scan.array.shape) == 1:
+        raise InputError("is a single slice; give the whole scan, or use 'contour'")
+    values = scan.array[tuple(slice(None, None, max(size // 48, 1)) for size in scan.array.shape)]
+    values = values[np.isfinite(values)]
+    count = len(np.unique(values))
+    if count <= 1:
+        raise InputError("the image is blank; give a knee MRI")
+    if count <= _MOST_LABELS:
+        raise InputError(f"has only {count} grey levels, so it seems to be a label map; give the MRI")
+    air, water = ((values > _AIR_HOUNSFIELD[0]) & (values < _AIR_HOUNSFIELD[1])).mean(), (np.abs(values) < 130).mean()
+    if air > 0.05 and water > 0.05 and water > 3 * ((values > -800) & (values < -200)).mean():
+        raise InputError("has the values of a CT scan; give a knee MRI")
