@@ -62,7 +62,7 @@ def overlays(rows, name, columns=6):
             for value, colour in enumerate(COLOURS, 1):
                 for array, style in zip(labels, ((colour, 0.8), ("white", 0.4)), strict=False):
                     if (array[view] == value).any():
-                        axes.contour(array[view].T == value, [0.5], colors=style[0], linewidths=style[1])
+                        axes.contour(value == array[view].T, [0.5], colors=style[0], linewidths=style[1])
     figure.subplots_adjust(0, 0, 1, 1, 0, 0)
     RESULTS.mkdir(exist_ok=True)
     figure.savefig(RESULTS / f"{name}.png")

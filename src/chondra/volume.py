@@ -30,6 +30,14 @@ def affine_from(linear: ArrayLike, offset: ArrayLike = 0.0) -> Floats:
     return matrix
 
 
+# The 24 rotations that take each axis to an axis, the identity first.
+QUARTER_TURNS = [
+    turn
+    for order, signs in product(permutations(range(3)), product((1, -1), repeat=3))
+    if np.linalg.det(turn := affine_from(np.eye(3)[list(order)] * signs)) > 0
+]
+
+
 def bounding_box(mask: Array, margin: ArrayLike = 0) -> Box:
     """Slices round the non-zero voxels, widened by ``margin`` voxels; empty if there are none."""
     plane = np.asarray(mask.any(axis=2))
@@ -133,6 +141,10 @@ class _Voxels:
     def with_array(self, array: Array) -> Self:
         return type(self)(array, self.affine)
 
+    def moved(self, matrix: Floats) -> Self:
+        """The same voxels, carried through space by a 4 x 4 matrix."""
+        return type(self)(self.array, matrix @ self.affine)
+
     def cropped(self, box: Box) -> Self:
         return type(self)(np.ascontiguousarray(self.array[box]), self.grid.cropped(box).affine)
 
@@ -169,6 +181,17 @@ class LabelMap(_Voxels):
         """Put labels found on ``scan.upright()`` back on the scan's own grid."""
         labels = cls(array, scan.reordered_like(np.eye(4)).affine)
         return cls(labels.reordered_like(scan.affine).array, scan.affine)
+
+    def on_grid(self, grid: Grid, *, cropped: bool = False) -> LabelMap | None:
+        """In the storage order of ``grid``, or None if the voxels are not its own (or, if ``cropped``, some of them)."""
+        labels = self.reordered_like(grid.affine)
+        if labels.grid.matches(grid):
+            return LabelMap(labels.array, grid.affine)
+        box, whole = grid.box_of(labels.grid), np.zeros(grid.shape, np.uint8)
+        if not (cropped and labels.grid.matches(grid.cropped(box)) and grid.contains(labels.grid.corners).all()):
+            return None
+        whole[box] = labels.array
+        return LabelMap(whole, grid.affine)
 
     def tissues(self) -> list[Tissue]:
         """The tissues that are present."""

@@ -11,6 +11,8 @@ Result = TypeVar("Result")
 
 def core_count() -> int:
     """The cores that this process may use, which under a cluster's scheduler are not all there are."""
+    if (given := os.environ.get("CHONDRA_THREADS", "")).isdigit():
+        return max(int(given), 1)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -22,13 +22,13 @@ def voxel_distance(mask: Mask, spacing: Floats) -> Floats:
     return sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True))
 
 
-def signed_distance(mask: Volume, grid: Grid) -> Volume:
+def signed_distance(mask: Volume, grid: Grid, *, specks: bool = True) -> Volume:
     """Smooth, sub-voxel distance to the surface of ``mask``, on an isotropic ``grid`` parallel to its own."""
     step = float(grid.spacing[0])
     filled = regrid(mask, grid).array
     # Thick slices leave terraces, which would tilt the normals.
     filled = ndimage.gaussian_filter(filled, np.maximum(mask.spacing / step - 1, 0) * 0.4, mode="nearest")
-    distance = voxel_distance(filled > 0.5, grid.spacing)
+    distance = voxel_distance(filled > 0.5 if specks else largest_piece(filled > 0.5), grid.spacing)
     distance -= np.where(distance > 0, 0.3 * step, 0.8 * step).astype(np.float32)
     # Next to the surface, how much of a voxel is filled places it better than whole voxels do.
     near = np.abs(distance) < step

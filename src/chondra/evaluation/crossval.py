@@ -15,9 +15,11 @@ from chondra.evaluation.splits import splits
 from chondra.evaluation.summary import by_tissue, describe, plot_by_group
 from chondra.io.datasets import Case, find_cases
 from chondra.io.labels import read_labels
-from chondra.io.output import atomic, check_empty_folder
+from chondra.io.output import check_empty_folder, write_text
+from chondra.io.schemes import Scheme
 from chondra.io.tables import write_table
 from chondra.io.volumes import write_volume
+from chondra.segmentation.cases import check_cases, read_pair
 from chondra.segmentation.models import Model
 from chondra.segmentation.options import Method, Options, Recipe
 from chondra.segmentation.training import learner
@@ -33,21 +35,24 @@ def crossval(
     train_first: int | None = None,
     test: Sequence[str] = (),
     constants: Constants = "organisers",
+    label_scheme: Scheme | None = None,
     starts: int = 100,
     jitter_mm: float = 2.0,
     **options: Unpack[Options],
 ) -> pd.DataFrame:
     """Train and test by subject, and write the scores, tables and plots into a new folder.
 
-    The default leaves each subject out in turn. ``train_first`` trains on that many subjects and tests
+    The default is the data set's own folds, or else each subject in turn. ``train_first`` trains on that many subjects and tests
     the rest; ``test`` holds patterns of the names of the test cases. For ``asm``, each image is fitted
     from ``starts`` pairs of clicks, each off by an SD of ``jitter_mm`` along both axes.
     """
-    output, recipe, cases = Path(output), Recipe(method, **options), find_cases(dataset, pictures=method == "asm")
+    output, recipe = Path(output), Recipe(method, **options)
+    cases = find_cases(dataset, label_scheme, pictures=method == "asm")
     one_of(constants, REFERENCE_ERRORS, "set of SKI10 constants")
     check_empty_folder(output)
     with concerning(dataset):
         pairs = splits(cases, folds, train_first, test, recipe.seed)
+    check_cases(cases)
     if method == "asm":
         from chondra.evaluation.asm_experiment import run_experiment
 
@@ -65,13 +70,12 @@ def crossval(
     write_table(scores, output / "scores.csv")
     write_table(by_tissue(scores).reset_index(), output / "summary.csv")
     plot_by_group(scores["dice"], scores["tissue"], "Dice", output / "dice.png")
-    with atomic(output / "table.txt") as text:
-        text.write_text(describe(scores) + "\n", encoding="utf-8")
+    write_text(describe(scores) + "\n", output / "table.txt")
     return scores
 
 
 def _tested(model: Model, case: Case, output: Path, constants: Constants) -> pd.DataFrame:
-    scan, truth = case.read()
+    scan, truth = read_pair(case)
     roi, failure = None if case.roi is None else read_labels(case.roi), None
     try:
         result = model.segment(scan)

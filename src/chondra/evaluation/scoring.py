@@ -11,36 +11,18 @@ from chondra.errors import InputError, concerning, one_of
 from chondra.evaluation.metrics import overlap, surface_distances
 from chondra.evaluation.ski10 import REFERENCE_ERRORS, SCORED, Constants, structure_errors, structure_score
 from chondra.io.datasets import files_by_case
-from chondra.io.labels import read_labels
+from chondra.io.labels import is_croppable, read_labels, read_stored_labels
 from chondra.io.output import check_output
+from chondra.io.schemes import Scheme
 from chondra.io.tables import write_table
 from chondra.io.volumes import volume_stem
 from chondra.tissues import BONES, Tissue
 from chondra.volume import LabelMap
 from chondra.work import in_threads, progress
 
-COLUMNS = (
-    *(
-        "case",
-        "tissue",
-        "dice",
-        "voe_percent",
-        "vd_percent",
-        "average_mm",
-        "rms_mm",
-        "hausdorff_mm",
-        "hausdorff95_mm",
-    ),
-    *(
-        "ski10_avgd_mm",
-        "ski10_rmsd_mm",
-        "ski10_voe_percent",
-        "ski10_vd_percent",
-        "ski10_score",
-        "ski10_total",
-    ),
-    *("ski10_constants", "reason"),
-)
+_METRICS = ("dice", "voe_percent", "vd_percent", "average_mm", "rms_mm", "hausdorff_mm", "hausdorff95_mm")
+_SKI10 = ("avgd_mm", "rmsd_mm", "voe_percent", "vd_percent", "score", "total", "constants")
+COLUMNS = ("case", "tissue", *_METRICS, *(f"ski10_{name}" for name in _SKI10), "reason")
 
 
 def compare(
@@ -89,9 +71,13 @@ def evaluate(
     *,
     roi: str | Path | None = None,
     constants: Constants = "organisers",
+    label_scheme: Scheme | None = None,
     output: str | Path | None = None,
 ) -> pd.DataFrame:
-    """Score one label file against another, or each in a folder against the one of that case in another."""
+    """Score one label file against another, or each in a folder against the one of that case in another.
+
+    ``label_scheme`` is the reference's.
+    """
     result, reference, roi = Path(result), Path(reference), None if roi is None else Path(roi)
     if result.is_dir() != reference.is_dir():
         raise InputError(f"{result}, {reference}: are not both files or both folders; give two of a kind")
@@ -107,7 +93,12 @@ def evaluate(
         check_output(Path(output), [*results.values(), *references.values(), *rois.values()])
     tables = []
     for name in progress(references, "Scoring"):
-        found, true = read_labels(results[name]), read_labels(references[name])
+        found, true = (
+            read_stored_labels(results[name], None, {}),
+            read_stored_labels(references[name], label_scheme, {}),
+        )
+        found = found.on_grid(true.grid, cropped=is_croppable(results[name])) or found
+        true = true.on_grid(found.grid, cropped=True) or true if is_croppable(references[name]) else true
         region = read_labels(rois[name]) if name in rois else None
         with concerning(results[name]):
             tables.append(compare(found, true, roi=region, constants=constants, case=name))
@@ -125,7 +116,7 @@ def _label_files(folder: Path, prefix: str = "labels-") -> dict[str, Path]:
 
 
 def _on_grid_of(reference: LabelMap, labels: LabelMap, role: str) -> LabelMap:
-    labels = labels.reordered_like(reference.affine)
-    if not labels.grid.matches(reference.grid):
+    placed = labels.on_grid(reference.grid)
+    if placed is None:
         raise InputError(f"the {role} is not on the reference's grid; resample one onto the other")
-    return labels
+    return placed

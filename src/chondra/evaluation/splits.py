@@ -16,6 +16,9 @@ class Named(Protocol):
     @property
     def subject(self) -> str: ...
 
+    @property
+    def fold(self) -> str | None: ...
+
 
 Item = TypeVar("Item", bound=Named)
 
@@ -23,7 +26,7 @@ Item = TypeVar("Item", bound=Named)
 def splits(
     cases: list[Item], folds: int | None, train_first: int | None, test: Sequence[str], seed: int
 ) -> list[tuple[list[Item], list[Item]]]:
-    """(training, test) pairs. With no option given, each subject is left out in turn."""
+    """(training, test) pairs. With no option given: the cases' own folds, or else each subject in turn."""
     if (folds is not None) + (train_first is not None) + bool(test) > 1:
         raise InputError("--folds, --train-first and --test each define the split; give one of them")
     subjects = list(dict.fromkeys(case.subject for case in cases))
@@ -36,6 +39,10 @@ def splits(
         groups = [subjects[max(train_first, 0) :]]
     elif test:
         groups = [[case.subject for case in cases if any(fnmatchcase(case.name, pattern) for pattern in test)]]
+    elif named := sorted({case.fold for case in cases if case.fold}):
+        groups = [[case.subject for case in cases if case.fold == fold] for fold in named]
+        if sum(len(set(group)) for group in groups) > len(set().union(*groups)):
+            raise InputError("a subject is in two folds; put all of a subject's cases in one")
     else:
         groups = [[subject] for subject in subjects]
     pairs = [

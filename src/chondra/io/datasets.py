@@ -42,7 +42,9 @@ def find_cases(dataset: str | Path, scheme: Scheme | None = None, *, pictures: b
         raise InputError(f"{path}: no such folder or CSV file; check the path")
     elif (path / "imagesTr").is_dir():
         cases = _nnunet(path, scheme)
-    elif paths := next((root / _ZIB_PATHS for root in (path, path / "segmentation") if (root / _ZIB_PATHS).exists()), None):
+    elif paths := next(
+        (root / _ZIB_PATHS for root in (path, path / "segmentation") if (root / _ZIB_PATHS).exists()), None
+    ):
         cases = _oai_zib(path, paths)
     else:
         cases = _pairs(path, pictures)
@@ -67,7 +69,12 @@ def files_by_case(folder: Path, prefix: str, other_suffixes: tuple[str, ...] = (
 
 def _paired(images: dict[str, Path], labels: dict[str, Path], folder: Path) -> list[Case]:
     return [
-        Case(name, subject_of(name), images.get(name, folder / f"image-{name}"), labels.get(name, folder / f"labels-{name}"))
+        Case(
+            name,
+            subject_of(name),
+            images.get(name, folder / f"image-{name}"),
+            labels.get(name, folder / f"labels-{name}"),
+        )
         for name in sorted(images.keys() | labels.keys())
     ]
 
@@ -97,7 +104,9 @@ def _nnunet(folder: Path, scheme: Scheme | None) -> list[Case]:
 def _oai_zib(folder: Path, paths: Path) -> list[Case]:
     lines = re.findall(r"^\W*(\d+)\W+(\S+)", paths.read_text(encoding="utf-8-sig"), re.MULTILINE)
     roots = [folder, *sorted(part for part in folder.iterdir() if part.is_dir()), folder.absolute().parent]
-    images = {name: next((root / rest for root in roots if (root / rest).exists()), folder / rest) for name, rest in lines}
+    images = {
+        name: next((root / rest for root in roots if (root / rest).exists()), folder / rest) for name, rest in lines
+    }
     masks = {mask.name.split(".")[0]: mask for mask in paths.parents[1].glob("*.segmentation_masks.mhd")}
     masks |= {mask.name.split(".")[0]: mask for mask in paths.parents[1].glob("*/*.segmentation_masks.mhd")}
     lists = paths.parent.glob("2foldCrossValidation-List*.txt")

@@ -45,6 +45,11 @@ def read_stored_labels(path: Path, scheme: Scheme | None, geometry: Geometry) ->
     return LabelMap(array, file.volumes[0].affine)
 
 
+def is_croppable(path: str | Path) -> bool:
+    """Slicer saves only the part of the scan's grid that holds labels."""
+    return Path(path).name.lower().endswith(".seg.nrrd")
+
+
 def _mapped(array: Array, values: dict[int, int]) -> Array:
     whole = np.rint(np.nan_to_num(array)) if array.dtype.kind == "f" else array
     fractions = whole is not array and (np.abs(array - whole) > _WHOLE_TOLERANCE).any()

@@ -43,7 +43,9 @@ def label_values(scheme: Scheme) -> dict[int, int]:
         if scheme.lower() in PRESETS:
             return {0: 0} | PRESETS[scheme.lower()]
         if not re.fullmatch(r"(\s*\d+\s*=[^,=]+(,|$))+", scheme):
-            raise InputError(f"{scheme}: unknown label scheme; give {', '.join(PRESETS)}, or a map like 5=femur,6=tibia")
+            raise InputError(
+                f"{scheme}: unknown label scheme; give {', '.join(PRESETS)}, or a map like 5=femur,6=tibia"
+            )
         scheme = {int(value): name for value, name in re.findall(r"(\d+)\s*=([^,]+)", scheme)}
     values = {0: 0}
     for value, name in scheme.items():

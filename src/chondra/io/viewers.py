@@ -11,7 +11,10 @@ from chondra.volume import bounding_box
 
 def slicer_fields(labels: Array) -> dict[str, str]:
     """The header fields that make a NRRD a Slicer segmentation."""
-    fields = {"Segmentation_MasterRepresentation": "Binary labelmap", "Segmentation_ReferenceImageExtentOffset": "0 0 0"}
+    fields = {
+        "Segmentation_MasterRepresentation": "Binary labelmap",
+        "Segmentation_ReferenceImageExtentOffset": "0 0 0",
+    }
     boxes = {tissue: bounding_box(labels == tissue.value) for tissue in Tissue}
     for number, tissue in enumerate(tissue for tissue, box in boxes.items() if box[0].stop):
         segment = {

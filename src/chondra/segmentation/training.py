@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Unpack
 from chondra.errors import concerning
 from chondra.io.datasets import Case, find_cases
 from chondra.io.output import check_output
+from chondra.io.schemes import Scheme
+from chondra.segmentation.cases import check_cases, read_case
 from chondra.segmentation.models import Model
 from chondra.segmentation.options import Method, Options, Recipe
 from chondra.segmentation.patchcut.settings import PRESETS
@@ -33,7 +35,7 @@ def learner(cases: list[Case], recipe: Recipe, checkpoints: Path) -> Callable[[l
     settings = replace(PRESETS[recipe.preset], bones=recipe.bones or PRESETS[recipe.preset].bones)
 
     def study(case: Case) -> TrainingKnee:
-        scan, labels = case.read()
+        scan, labels = read_case(case)
         with concerning(case.labels):
             return study_knee(scan, labels, settings, recipe.seed + cases.index(case))
 
@@ -42,14 +44,19 @@ def learner(cases: list[Case], recipe: Recipe, checkpoints: Path) -> Callable[[l
 
 
 def train(
-    dataset: str | Path, output: str | Path | None = None, *, method: Method, **options: Unpack[Options]
+    dataset: str | Path,
+    output: str | Path | None = None,
+    *,
+    method: Method,
+    label_scheme: Scheme | None = None,
+    **options: Unpack[Options],
 ) -> "Model | AsmModel":
     """Learn from a folder of labelled knees, and write the model if ``output`` is given.
 
     A patchcut model holds pieces of its training scans. The network's checkpoints stay beside
     ``output`` until it is written, so the same call goes on after an interruption.
     """
-    recipe, cases = Recipe(method, **options), find_cases(dataset, pictures=method == "asm")
+    recipe, cases = Recipe(method, **options), find_cases(dataset, label_scheme, pictures=method == "asm")
     if output is None:
         with tempfile.TemporaryDirectory() as scratch:
             return _trained(cases, recipe, Path(scratch))
@@ -63,6 +70,7 @@ def train(
 
 
 def _trained(cases: list[Case], recipe: Recipe, checkpoints: Path) -> "Model | AsmModel":
+    check_cases(cases)
     if recipe.method != "asm":
         return learner(cases, recipe, checkpoints)(cases)
     from chondra.segmentation.asm.slices import slices_of_case

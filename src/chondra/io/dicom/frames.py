@@ -34,7 +34,10 @@ _GROUPS = {
     "ComplexImageComponent": ("MRImageFrameTypeSequence", "ComplexImageComponent"),
     "ImageLaterality": ("FrameAnatomySequence", "FrameLaterality"),
 }
-_SIDE_WORDS: dict[Side, str] = {"left": "left|lt|l knee|knee l|links|gauche", "right": "right|rt|r knee|knee r|rechts|droite?"}
+_SIDE_WORDS: dict[Side, str] = {
+    "left": "left|lt|l knee|knee l|links|gauche",
+    "right": "right|rt|r knee|knee r|rechts|droite?",
+}
 
 
 @dataclass(frozen=True, eq=False)

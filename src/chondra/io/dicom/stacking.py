@@ -32,7 +32,9 @@ def stacked_echoes(series: Series, path: Path, count: int) -> list[Volume]:
     for frames, found in zip(echoes, positions, strict=True):
         if found.shape != positions[0].shape or np.abs(found - positions[0]).max() > 0.1:
             short = min(frames, echoes[0], key=len)
-            raise InputError(f"{path}: an echo lacks a slice beyond {short[0].name} or {short[-1].name}; export it again")
+            raise InputError(
+                f"{path}: an echo lacks a slice beyond {short[0].name} or {short[-1].name}; export it again"
+            )
     first = series.first
     shape = (len(positions[0]), int(first.get("Rows")), int(first.get("Columns")))
     check_voxel_count((*shape, count), path)
@@ -41,7 +43,11 @@ def stacked_echoes(series: Series, path: Path, count: int) -> list[Volume]:
     orientation = echoes[0][0].vector("ImageOrientationPatient")
     axes = np.column_stack([orientation[:3] * between_columns, orientation[3:] * between_rows, step])
     arrays = [np.empty(shape, np.float32) for _ in range(count)]
-    planes = {frame: plane for frames, array in zip(echoes, arrays, strict=False) for frame, plane in zip(frames, array, strict=True)}
+    planes = {
+        frame: plane
+        for frames, array in zip(echoes, arrays, strict=False)
+        for frame, plane in zip(frames, array, strict=True)
+    }
     for frame, pixels in _pixels(list(planes)):
         slope, intercept = float(frame.get("RescaleSlope") or 1), float(frame.get("RescaleIntercept") or 0)
         planes[frame][:] = pixels if (slope, intercept) == (1, 0) else pixels * slope + intercept
@@ -57,7 +63,11 @@ def _even_positions(series: Series, frames: list[Frame], path: Path) -> Floats:
     steps = np.diff(positions, axis=0)
     gaps, usual = steps @ series.normal, np.median(steps, axis=0)
     repeated = gaps < 0.01
-    uneven = repeated if repeated.any() else np.linalg.norm(steps - usual, axis=1) > SLICE_POSITION_TOLERANCE * np.median(gaps)
+    uneven = (
+        repeated
+        if repeated.any()
+        else np.linalg.norm(steps - usual, axis=1) > SLICE_POSITION_TOLERANCE * np.median(gaps)
+    )
     if uneven.any():
         before, after = (frame.name for frame in frames[int(uneven.argmax()) :][:2])
         if repeated.any():

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
+from typing import Unpack, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from chondra.arrays import Floats
 from chondra.errors import InputError, concerning, one_of
+from chondra.io.options import Reading
 from chondra.io.output import check_output
 from chondra.io.pictures import is_picture, read_picture
 from chondra.io.scans import read_scan
@@ -109,6 +110,7 @@ def contour(
     propagate: bool = False,
     landmarks: str | Path | None = None,
     pixel_mm: float | None = None,
+    **reading: Unpack[Reading],
 ) -> Contour:
     """Femoral cartilage on one sagittal slice, from two clicks; with ``propagate``, on its neighbours too.
 
@@ -119,7 +121,7 @@ def contour(
         check_volume_name(Path(output))
     for path in filter(None, (output, landmarks)):
         check_output(Path(path), [scan])
-    volume = read_picture(scan, pixel_mm) if is_picture(scan) else read_scan(scan)
+    volume = read_picture(scan, pixel_mm) if is_picture(scan) else read_scan(scan, **reading)
     loaded = None if model is None else load_asm(model)
     with concerning(scan):
         result = Contourer(volume, loaded, preset)(ends, propagate=propagate)

@@ -14,6 +14,7 @@ from chondra.segmentation.asm.landmarks import DENSE_COUNT, EDGE_COUNT, Outline,
 from chondra.segmentation.asm.model import built_in_asm
 from chondra.segmentation.asm.section import Section, one_slice, sagittal
 from chondra.segmentation.asm.shape import procrustes_distance
+from chondra.segmentation.cases import read_case
 from chondra.tissues import Tissue
 from chondra.volume import LabelMap, Volume, transform_points
 
@@ -61,7 +62,7 @@ def slices_of_volume(scan: Volume, labels: LabelMap) -> list[LabelledSlice]:
 
 def slices_of_case(case: Case, pixel_mm: float | None) -> list[LabelledSlice]:
     if not is_picture(case.image):
-        scan, labels = case.read()
+        scan, labels = read_case(case)
         with concerning(case.image):
             found = slices_of_volume(scan, labels)
     elif is_picture(case.labels):

@@ -19,7 +19,6 @@ FINE_PIXEL_MM = 0.4
 SIZE_MULTIPLE = 16  # both networks halve their input four times
 _NEIGHBOUR_MM = 1.4
 _MARGIN_MM = 6.0
-_LEAST_BONE_MM3 = 10_000.0
 
 
 def coarse_input(image: Volume) -> Volume:
@@ -37,8 +36,6 @@ def coarse_probabilities(image: Volume, network: Callable[[Floats], Floats]) -> 
         cartilage = CARTILAGE_OF[bone]
         piece = largest_piece(probabilities[bone] + probabilities[cartilage] > 0.5)
         probabilities[[bone, cartilage]] *= ndimage.maximum_filter(piece, 7)
-    if probabilities[list(BONES)].sum() * COARSE_VOXEL_MM**3 < _LEAST_BONE_MM3:
-        raise InputError("no knee was found in the image; give a knee MRI with a true orientation and spacing")
     return [small.with_array(probabilities[tissue]) for tissue in Tissue]
 
 
@@ -59,6 +56,8 @@ class Slices:
 
 def fine_input(image: Volume, probabilities: list[Volume]) -> Slices:
     found = np.sum([probability.array for probability in probabilities], axis=0) > 0.5
+    if not found.any():
+        raise InputError("no knee was found in the image; give a knee MRI")
     extent = probabilities[0].grid.cropped(bounding_box(found)).corners
     native = image.grid.cropped(image.grid.box_around(extent, _MARGIN_MM))
     axis = image.grid.slice_axis

@@ -12,9 +12,11 @@ import numpy as np
 from chondra.arrays import Array, Floats
 from chondra.io.archive import PACKAGE_DATA, Archive, read_archive, write_archive
 from chondra.sampling.separable import axis_weights
-from chondra.segmentation.intensity import normalised, with_signal
-from chondra.segmentation.network.inputs import SIZE_MULTIPLE, Slices, coarse_probabilities, fine_input
+from chondra.segmentation.intensity import with_signal
+from chondra.segmentation.models import Model
+from chondra.segmentation.network.inputs import SIZE_MULTIPLE, Slices, fine_input
 from chondra.segmentation.network.runtime import Network
+from chondra.segmentation.survey import Coarse, Sighting
 from chondra.segmentation.tidy import tidied
 from chondra.tissues import CLASS_COUNT, Tissue
 from chondra.volume import LabelMap, Volume, bounding_box
@@ -26,7 +28,7 @@ _CONTEXT = 8  # prior pixels
 
 
 @dataclass(frozen=True)
-class NetworkModel:
+class NetworkModel(Model):
     """``coarse`` and ``fine`` are ONNX graphs; ``tissues`` are those that the model reports."""
 
     coarse: bytes
@@ -34,23 +36,18 @@ class NetworkModel:
     tissues: tuple[Tissue, ...]
     provenance: dict[str, Any]
 
-    def segment(self, scan: Volume) -> LabelMap:
-        """Labels on the scan's own grid."""
-        image = normalised(scan.upright())
-        slices = fine_input(image, coarse_probabilities(image, Network(self.coarse, core_count())))
+    def locator(self) -> Coarse:
+        return Network(self.coarse, core_count())
+
+    def draw(self, knee: Sighting) -> Array:
+        image, slices = knee.image, fine_input(knee.image, knee.probabilities)
         labels = np.zeros(image.array.shape, np.uint8)
         in_threads(partial(_draw, slices, Network(self.fine, 1), image, labels), range(len(slices.images)))
         labels *= with_signal(image.with_array(image.array[::3, ::3]), image.grid)
         labels = tidied(LabelMap(labels, image.affine)).array
         for tissue in set(Tissue) - set(self.tissues):
             labels[labels == tissue] = 0
-        return LabelMap.from_upright(labels, scan)
-
-    def rough_labels(self, image: Volume) -> LabelMap:
-        """The coarse network's labels of an upright, normalised image, on its own coarse grid."""
-        probabilities = coarse_probabilities(image, Network(self.coarse, core_count()))
-        labels = sum((volume.array > 0.5) * tissue for tissue, volume in zip(Tissue, probabilities, strict=True))
-        return LabelMap(np.asarray(labels, np.uint8), probabilities[0].affine)
+        return labels
 
     def save(self, path: str | Path) -> None:
         settings = {"tissues": [tissue.key for tissue in self.tissues]}

@@ -8,18 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from chondra.anatomy.align import translation
 from chondra.anatomy.pose import bone_distances, find_pose
-from chondra.arrays import Floats
+from chondra.arrays import Array, Floats
 from chondra.io.archive import Archive, write_archive
 from chondra.io.records import from_arrays, to_arrays
 from chondra.segmentation.classifier import Classifier
-from chondra.segmentation.intensity import normalised, with_signal
+from chondra.segmentation.intensity import with_signal
+from chondra.segmentation.models import Model
+from chondra.segmentation.network.model import built_in_model
 from chondra.segmentation.patchcut.bone import BoneModel, find_bone, polish_bone, refine_bone, region_evidence
 from chondra.segmentation.patchcut.cartilage import CartilageModel, cartilage_votes
 from chondra.segmentation.patchcut.features import Pyramid
 from chondra.segmentation.patchcut.locate import Placed
 from chondra.segmentation.patchcut.outline import final_cut
 from chondra.segmentation.patchcut.settings import Settings
+from chondra.segmentation.survey import Coarse, Sighting
 from chondra.segmentation.tidy import tidied
 from chondra.tissues import CARTILAGE_OF, Tissue
 from chondra.volume import LabelMap, Volume
@@ -37,18 +41,23 @@ class Learnt:
 
 
 @dataclass(frozen=True)
-class PatchcutModel:
+class PatchcutModel(Model):
     learnt: Learnt
     settings: Settings
     provenance: dict[str, Any]
 
-    def segment(self, scan: Volume) -> LabelMap:
-        """Labels on the scan's own grid."""
-        pyramid = Pyramid.of(normalised(scan.upright()))
-        return LabelMap.from_upright(self.with_cartilage(pyramid, self.bones(pyramid)).array, scan)
+    def locator(self) -> Coarse:
+        return built_in_model().locator()
 
-    def bones(self, pyramid: Pyramid) -> LabelMap:
-        found = self._network_bones(pyramid) if self.settings.bones == "network" else self._mincut_bones(pyramid)
+    def draw(self, knee: Sighting) -> Array:
+        pyramid = Pyramid.of(knee.image.upright())
+        return self.with_cartilage(pyramid, self.bones(pyramid, knee)).array
+
+    def bones(self, pyramid: Pyramid, knee: Sighting) -> LabelMap:
+        if self.settings.bones == "network":
+            found = self._network_bones(pyramid, knee.labels.moved(translation(-knee.image.affine[:3, 3])))
+        else:
+            found = self._mincut_bones(pyramid)
         labels = LabelMap(np.zeros(pyramid.image.array.shape, np.uint8), pyramid.image.affine)
         for bone, placed in found.items():
             part = labels.array[labels.grid.box_of(placed.mask.grid)]
@@ -93,11 +102,9 @@ class PatchcutModel:
             found.update(zip(bones, refined, strict=True))
         return found
 
-    def _network_bones(self, pyramid: Pyramid) -> dict[Tissue, Placed]:
+    def _network_bones(self, pyramid: Pyramid, rough: LabelMap) -> dict[Tissue, Placed]:
         """The built-in network finds the bones; this model's own boundary classifiers draw them."""
-        from chondra.segmentation.network.model import built_in_model
-
-        models, rough = self.learnt.bones, built_in_model().rough_labels(pyramid.image)
+        models = self.learnt.bones
         distances = {bone: distance for bone, distance in bone_distances(rough, 1.5).items() if bone in models}
         matrices = find_pose(distances, self.learnt.frame).matrices
         starts = {bone: Placed(d.with_array(d.array < 0), matrices[bone]) for bone, d in distances.items()}

@@ -8,6 +8,7 @@ import numpy as np
 
 from chondra.errors import InputError
 from chondra.io.datasets import Case
+from chondra.segmentation.cases import read_case
 from chondra.segmentation.network.model import NetworkModel, built_in_model
 from chondra.segmentation.network.training.optimise import Schedule
 from chondra.segmentation.network.training.stages import train_coarse, train_fine
@@ -24,13 +25,13 @@ def fine_tune(cases: list[Case], steps: int, checkpoints: Path, seed: int) -> Ne
     start = built_in_model()
     fingerprint, found = hashlib.sha256(repr((steps, seed)).encode() + start.fine), set()
     for case in cases:
-        scan, labels = case.read()
+        scan, labels = read_case(case)
         fingerprint.update(scan.array.tobytes("A") + labels.array.tobytes("A") + scan.affine.tobytes())
         found |= set(labels.tissues())
     if not found:
         raise InputError(f"{cases[0].labels.parent}: every label map is empty; label at least one tissue")
     tissues, folder = sorted(found), checkpoints / fingerprint.hexdigest()[:16]
-    read = lru_cache(8)(Case.read)
+    read = lru_cache(8)(read_case)
     order = np.random.default_rng(seed).permutation(len(cases))
 
     def source(number: int) -> tuple[Volume, LabelMap]:

@@ -53,12 +53,15 @@ def optimise(
     parameters = list(network.to(device, memory_format=layout).parameters())  # type: ignore[call-overload]
     optimiser = _Muon(dict(network.named_parameters()))
     start = _resume(checkpoint, optimiser.state) if checkpoint.exists() else 0
+    # Faster where the processor has bfloat16, and a hundred times slower where it is emulated.
+    short_floats = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     labelled = [0, *map(int, tissues)]
 
     def gradients(patches: list[Patch]) -> tuple[Tensor, ...]:
         *inputs, labels = (torch.from_numpy(np.stack(parts)).to(device) for parts in zip(*patches, strict=True))
-        logits = network.cell_logits(*(tensor.contiguous(memory_format=layout) for tensor in inputs))
-        return torch.autograd.grad(_loss(logits, in_cells(labels).long(), labelled), parameters)
+        with torch.autocast(device.type, torch.bfloat16, enabled=short_floats):
+            logits = network.cell_logits(*(tensor.contiguous(memory_format=layout) for tensor in inputs))
+        return torch.autograd.grad(_loss(logits.float(), in_cells(labels).long(), labelled), parameters)
 
     def shard(step: int, number: int) -> tuple[Tensor, ...]:
         rng = np.random.default_rng([seed, step, number])

@@ -1,0 +1,93 @@
+"""A quick look before any method runs: is there a knee, which way up does it lie, and are there two?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from chondra.arrays import Floats
+from chondra.errors import InputError
+from chondra.segmentation.intensity import normalised
+from chondra.segmentation.network.inputs import COARSE_VOXEL_MM, coarse_input, coarse_probabilities
+from chondra.tissues import BONES, Tissue
+from chondra.volume import QUARTER_TURNS, Box, LabelMap, Volume
+
+SURE = 0.86  # of the coarse network's confidence; a knee that lies the wrong way never reaches it
+_LEAST = 0.72
+_CLEARLY_BETTER = 0.04
+_LEAST_BONE_MM3 = 25_000.0
+_TWO_KNEES_MM = 200.0
+_WIDEST_FIELD_MM = 600.0
+
+Coarse = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One knee: the upright, normalised ``image`` of it, and a coarse probability map for each :class:`Tissue`."""
+
+    image: Volume
+    probabilities: list[Volume]
+
+    @property
+    def confidence(self) -> float:
+        """The Dice that the network expects of its own bones; zero if it sees too little bone."""
+        bones = np.stack([self.probabilities[bone - 1].array for bone in BONES])
+        found = bones[bones > 0.5]
+        if found.size * COARSE_VOXEL_MM**3 < _LEAST_BONE_MM3:
+            return 0.0
+        return float(2 * found.sum() / (found.size + bones.sum()))
+
+    @property
+    def labels(self) -> LabelMap:
+        pairs = zip(Tissue, self.probabilities, strict=True)
+        array = sum((volume.array > 0.5) * np.uint8(tissue) for tissue, volume in pairs)
+        return LabelMap(np.asarray(array, np.uint8), self.probabilities[0].affine)
+
+
+def sight(image: Volume, network: Coarse) -> Sighting:
+    return Sighting(image, coarse_probabilities(image, network))
+
+
+def survey(scan: Volume, network: Coarse, *, may_turn: bool) -> tuple[Floats, list[Sighting]]:
+    """The quarter turn that stands the scan upright, and its knees, placed on the turned scan's upright grid."""
+    if (scan.array.shape * scan.spacing).max() > _WIDEST_FIELD_MM:
+        raise InputError(f"spans over {_WIDEST_FIELD_MM:.0f} mm; crop it to the knees, or give the true --spacing")
+    image = normalised(scan.upright())
+    turn, knees = QUARTER_TURNS[0], _knees(image, network)
+    if may_turn and (stated := _least_confidence(knees)) < SURE:
+        small = coarse_input(image)
+        scores = [_least_confidence(_knees(small.moved(trial).upright(), network)) for trial in QUARTER_TURNS]
+        if max(scores) > stated + _CLEARLY_BETTER:
+            turn = QUARTER_TURNS[int(np.argmax(scores))]
+            knees = _knees(normalised(scan.moved(turn).upright()), network)
+    if _least_confidence(knees) < _LEAST:
+        raise InputError("no knee was found in the image; give a knee MRI, with its true --orientation and --spacing")
+    return turn, knees
+
+
+def _least_confidence(knees: list[Sighting]) -> float:
+    return min(knee.confidence for knee in knees)
+
+
+def _knees(image: Volume, network: Coarse) -> list[Sighting]:
+    if image.array.shape[0] * image.spacing[0] > _TWO_KNEES_MM:
+        halves = [sight(image.cropped(box), network) for box in _halves(image)]
+        if _least_confidence(halves) >= _LEAST and all(map(_whole_width, halves)):
+            return halves
+    return [sight(image, network)]
+
+
+def _halves(image: Volume) -> list[Box]:
+    """Split where the middle third of the image is darkest, which is between two legs."""
+    width, depth, height = image.array.shape
+    profile = ndimage.gaussian_filter1d(image.array[:, ::4, ::4].mean(axis=(1, 2)), 4 / image.spacing[0])
+    split = width // 3 + int(profile[width // 3 : 2 * width // 3].argmin())
+    return [(part, slice(0, depth), slice(0, height)) for part in (slice(0, split), slice(split, width))]
+
+
+def _whole_width(knee: Sighting) -> bool:
+    """False for one half of a knee that the split went through."""
+    faces = np.isin(knee.labels.array[[0, -1]], BONES).sum(axis=(1, 2))
+    return bool(faces.max() * COARSE_VOXEL_MM**2 < 800)
