@@ -12,6 +12,7 @@ from chondra.volume import bounding_box
 from chondra.work import in_threads
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tools"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import masks
 
 DATA = masks.DATA

@@ -1,7 +1,9 @@
 """Data sets: folders of ``image-NAME`` and ``labels-NAME`` files, nnU-Net, OAI-ZIB, or a CSV of paths."""
 
 import json
+import os
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -129,3 +131,29 @@ def _listed(path: Path) -> list[Case]:
     if len(set(names)) < len(names) or any(re.search(r"[/\\]", name) for name in names):
         raise InputError(f"{path}: two rows have one name, or a name has a slash; name each in a column 'case'")
     return cases
+
+
+def case_names(paths: list[Path]) -> list[str]:
+    """A name for each path, with as many of its folders as it takes to tell them apart.
+
+    >>> case_names([Path("a/knee.nii"), Path("b/knee.nii"), Path("labels-7.nrrd"), Path("c/labels.nii.gz")])
+    ['a_knee', 'b_knee', '7', 'c']
+    """
+    parts = []
+    for path in paths:
+        path = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
+        stem = re.sub(r"^(image|labels)-", "", volume_stem(path) or (path.stem if path.is_file() else path.name))
+        parts.append([*path.parts[1:-1], *([] if stem == "labels" else [stem])] or [stem])
+    depths = [1] * len(paths)
+    while True:
+        names = ["_".join(own[-depth:]) for own, depth in zip(parts, depths, strict=True)]
+        counts = Counter(name.casefold() for name in names)
+        clashing = [n for n, name in enumerate(names) if counts[name.casefold()] > 1]
+        if not clashing:
+            return names
+        for n in clashing:
+            # With no folder left to add, the place in the list tells them apart.
+            if depths[n] >= len(parts[n]):
+                parts[n], depths[n] = [f"{parts[n][-1]}_{n + 1}"], 1
+            else:
+                depths[n] += 1

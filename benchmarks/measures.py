@@ -1,0 +1,109 @@
+"""Accuracy of `measure` and `change`: python benchmarks/measures.py [phantoms invariance rim masks visits]"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from common import DATA, HELD_OUT_MASKS, RESULTS, masks
+from phantoms import hole_area, mirrored, resampled, spherical_cap
+
+import chondra
+from chondra.anatomy.pose import bone_distances, find_any_pose
+from chondra.anatomy.shape_model import built_in_shapes
+from chondra.morphometry.knee import measured_knees
+from chondra.morphometry.regions import within
+from chondra.morphometry.statistics import knee_row
+from chondra.work import in_threads
+
+PLATES = ("MT", "LT", "cMF", "cLF")
+THICKNESS = [f"{plate}_ThCtAB_aMe" for plate in PLATES]
+
+
+def phantoms():
+    for thickness in (1, 2, 3):
+        rows = pd.concat(chondra.measure(spherical_cap(thickness, seed)) for seed in range(8))
+        errors = rows["F_ThCcAB_aMe"] - thickness
+        print(f"{thickness} mm cap: error from {errors.min():+.3f} to {errors.max():+.3f} mm")
+    for hole in (2.5, 4, 8):
+        rows = pd.concat(chondra.measure(spherical_cap(2, seed, hole)) for seed in range(8))
+        errors = 100 * (rows["F_dABp"] * rows["F_tAB"] / hole_area(hole) - 1)
+        print(f"hole of radius {hole} mm: area error from {errors.min():+.1f} to {errors.max():+.1f}%")
+
+
+def invariance():
+    moves = {
+        "mirror": mirrored,
+        "shift": lambda labels: resampled(labels, (0, 0, 0), (2.1, -3.3, 1.7)),
+        "15 degrees about x": lambda labels: resampled(labels, (15, 0, 0)),
+        "15 degrees about z": lambda labels: resampled(labels, (0, 0, 15)),
+        "15 degrees, oblique": lambda labels: resampled(labels, np.full(3, 15 / 3**0.5)),
+    }
+    changes = {name: [] for name in moves}
+    for path in HELD_OUT_MASKS:
+        labels = chondra.read_labels(path)
+        first = chondra.measure(labels)[THICKNESS].to_numpy()
+        for name, move in moves.items():
+            changes[name].append(chondra.measure(move(labels))[THICKNESS].to_numpy() - first)
+    for name, found in changes.items():
+        print(f"{name}: largest change {np.nanmax(np.abs(found)):.3f} mm; NaN {np.isnan(found).sum()} of {np.size(found)}")
+
+
+def rim():
+    """Strip the external subregion of a plate, so that the loss reaches the rim."""
+    for part in ("eMT", "ecMF", "eLT"):
+        plate, bone, found = part[1:], chondra.Tissue(3 if part.endswith("T") else 1), []
+        for path in HELD_OUT_MASKS:
+            (knee,) = measured_knees(chondra.read_labels(path))
+            surface, before, array = knee.surfaces[bone], knee_row(knee), knee.labels.array.copy()
+            centres, vertices = surface.voxels
+            gone = centres[within(surface.regions[vertices], part)]
+            array[tuple(np.rint(knee.labels.grid.indices(gone)).astype(int).T)] = 0
+            after = chondra.measure(knee.labels.with_array(array)).iloc[0]
+            lost = before[f"{plate}_cAB"] - after[f"{plate}_cAB"]
+            gained = after[f"{plate}_tAB"] - after[f"{plate}_cAB"] - before[f"{plate}_tAB"] + before[f"{plate}_cAB"]
+            found.append((gained / lost, after[f"{plate}_tAB"] / before[f"{plate}_tAB"]))
+        low, middle, high = 100 * np.quantile(found, (0, 0.5, 1), axis=0)
+        print(f"{part} stripped: {middle[0]:.0f}% ({low[0]:.0f}-{high[0]:.0f}) is counted as denuded;", end=" ")
+        print(f"tAB is {middle[1]:.0f}% ({low[1]:.0f}-{high[1]:.0f}) of before")
+
+
+def all_masks():
+    three_view = sorted((DATA / "oai_three_view_masks").glob("*.nii.gz"))
+    saved = RESULTS / "all-masks.csv"
+    if not saved.exists():
+        chondra.measure([*sorted((DATA / "oai_dess_masks").glob("*.nii.gz")), *three_view], saved)
+    table = pd.read_csv(saved, index_col="case")
+    print(len(table), "masks; with a NaN plate:", table[THICKNESS].isna().any(axis=1).groupby(lambda c: c[-3:]).sum())
+    used = {masks.subject(path) for path in masks.dess_masks(held_out=False)}
+    unseen = [path for path in three_view if masks.subject(path) not in used]
+    as_stored = table.loc[[path.name.split(".")[0] for path in unseen], "side"] == "left"
+
+    def mirror_is_right(path):
+        distances = bone_distances(mirrored(chondra.read_labels(path)).upright(), 1.5)
+        return find_any_pose(distances, built_in_shapes().landmarks).side == "right"
+
+    print(f"side: {as_stored.sum()} and, mirrored, {sum(in_threads(mirror_is_right, unseen))} of {len(unseen)} right")
+    expert = pd.read_csv(DATA / "oai_expert_readings.csv")
+    ours = table.loc[expert["mask"].str.extract(r"/(\w+)\.")[0]].reset_index()
+    for column in (f"{plate}_{name}" for plate in ("MT", "LT") for name in ("VC", "tAB", "ThCtAB_aMe")):
+        print(f"{column}: r {ours[column].corr(expert[column]):.2f}, ratio {(ours[column] / expert[column]).mean():.2f}")
+    views = {view: table.filter(like=view, axis=0).rename(index=lambda c: int(c[:7])) for view in ("sag", "cor", "axi")}
+    grades = pd.read_csv(DATA / "oai_three_view_masks" / "subjects.csv", index_col="subject")
+    print(views["cor"]["MFTC_ThCtAB_aMe"].groupby(grades["medial_narrowing"]).agg(["mean", "count"]).round(2))
+    for view in ("sag", "axi"):
+        difference = views[view][THICKNESS] - views["cor"][THICKNESS]
+        r = views[view][THICKNESS].corrwith(views["cor"][THICKNESS])
+        print(view, "against cor:", pd.DataFrame({"bias": difference.mean(), "sd": difference.std(), "r": r}).round(2))
+
+
+def visits():
+    paths = sorted((DATA / "oai_dess_masks").glob("*.nii.gz"))
+    pairs = [(a, b) for a, b in zip(paths, paths[1:], strict=False) if masks.subject(a) == masks.subject(b)]
+    table = pd.concat(chondra.change(*pair) for pair in pairs)
+    print(table[THICKNESS].agg(["mean", "std", "count"]).round(3))
+
+
+if __name__ == "__main__":
+    parts = {"phantoms": phantoms, "invariance": invariance, "rim": rim, "masks": all_masks, "visits": visits}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,1 @@
+"""Cartilage thickness, area and volume by region, from label maps."""

@@ -1,0 +1,91 @@
+"""The columns of a table of measures, and the dictionary that explains them."""
+
+import pandas as pd
+
+from chondra.morphometry.regions import PLATES, SUBREGIONS
+
+COMPARTMENTS = {"MFTC": ("MT", "cMF"), "LFTC": ("LT", "cLF")}
+_QUANTITIES = {
+    "VC": ("mm3", "cartilage volume, by voxel count"),
+    "tAB": ("cm2", "area of subchondral bone, covered or denuded, without osteophytes"),
+    "VCtAB": ("mm", "cartilage volume divided by tAB"),
+    "ThCtAB_aMe": ("mm", "mean thickness over tAB, denuded bone counted as 0"),
+    "AC": ("cm2", "area of the cartilage surface"),
+    "dABp": ("%", "share of tAB that is denuded"),
+    "cAB": ("cm2", "area of bone covered by cartilage"),
+    "ThCcAB_aMe": ("mm", "mean thickness over cAB"),
+    "ThCtAB_aMav": ("mm", "mean of the thickest 1% of tAB"),
+    "ThCtAB_aSD": ("mm", "standard deviation of thickness over tAB"),
+    "ThCtAB_aCV": ("%", "that standard deviation as a share of the mean"),
+    "ThCtAB_aMiv": ("mm", "mean of the thinnest 1% of tAB"),
+}
+_NAMES = {
+    "MT": "medial tibia",
+    "LT": "lateral tibia",
+    "cMF": "weight-bearing medial femur",
+    "cLF": "weight-bearing lateral femur",
+    "TrF": "trochlea",
+    "pMF": "posterior medial condyle",
+    "pLF": "posterior lateral condyle",
+    "P": "patella",
+    "F": "whole femur",
+    "T": "whole tibia",
+    "MFTC": "medial compartment (MT + cMF)",
+    "LFTC": "lateral compartment (LT + cLF)",
+    "cMFTC": "central medial compartment (cMT + ccMF)",
+    "cLFTC": "central lateral compartment (cLT + ccLF)",
+}
+_PARTS = {"c": "central", "e": "external", "i": "internal", "a": "anterior", "p": "posterior"}
+_OTHERS = {
+    "case": ("", "the name of the knee's file or row"),
+    "side": ("", "left or right: as given, or else from the anatomy"),
+    "MM_volume": ("mm3", "volume of the medial meniscus"),
+    "LM_volume": ("mm3", "volume of the lateral meniscus"),
+    "femoral_extent": ("%", "how far cMF and cLF reach from the notch to the condyles' posterior end"),
+    "status": ("", "ok, check or failed"),
+    "reason": ("", "why any value is NaN, and anything else to bear in mind"),
+    "subject": ("", "from the manifest or the case's name"),
+    "visit": ("", "from the manifest or the case's name"),
+}
+
+
+def _of_plate(plate: str) -> list[tuple[str, str]]:
+    parts = SUBREGIONS.get(plate, ())
+    return [
+        *((plate, quantity) for quantity in _QUANTITIES if quantity != "ThCtAB_aMiv"),
+        *((part, "ThCtAB_aMiv") for part in parts[:1]),
+        *((part, quantity) for quantity in ("ThCtAB_aMe", "dABp") for part in parts),
+    ]
+
+
+def _of_compartment(name: str) -> list[tuple[str, str]]:
+    return [
+        *(pair for plate in COMPARTMENTS[name] for pair in _of_plate(plate)),
+        *((name, quantity) for quantity in ("VC", "VCtAB", "ThCtAB_aMe", "ThCtAB_aMav")),
+        *((f"c{name}", quantity) for quantity in ("ThCtAB_aMiv", "ThCtAB_aMe")),
+    ]
+
+
+# (region, quantity), in the order of the OAI's own tables.
+MEASURES = [
+    *(pair for name in COMPARTMENTS for pair in _of_compartment(name)),
+    *(pair for plate in (*PLATES, "F", "T") if plate not in SUBREGIONS for pair in _of_plate(plate)),
+]
+NUMERIC = [*(f"{region}_{quantity}" for region, quantity in MEASURES), "MM_volume", "LM_volume"]
+COLUMNS = ["case", "side", *NUMERIC, "femoral_extent", "reason"]
+
+
+def region_name(region: str) -> str:
+    """>>> region_name("ecMF")
+    'weight-bearing medial femur, external part'
+    """
+    return _NAMES.get(region) or f"{_NAMES[region[1:]]}, {_PARTS[region[0]]} part"
+
+
+def dictionary(columns: list[str]) -> pd.DataFrame:
+    """The unit and meaning of each column."""
+    known = {
+        f"{region}_{quantity}": (_QUANTITIES[quantity][0], f"{region_name(region)}: {_QUANTITIES[quantity][1]}")
+        for region, quantity in MEASURES
+    }
+    return pd.DataFrame([(name, *(known | _OTHERS)[name]) for name in columns], columns=["column", "unit", "meaning"])

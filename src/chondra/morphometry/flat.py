@@ -1,0 +1,52 @@
+"""Flat maps in the mean knee's frame, so that one pixel is the same place in every knee."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from chondra.arrays import Floats
+from chondra.morphometry.knee import MeasuredKnee
+from chondra.morphometry.mesh import nearest
+from chondra.tissues import Tissue
+
+PIXEL_MM = 0.5
+_FEMORAL_AXIS_YZ = (-12.0, 30.0)
+_FEMORAL_RADIUS_MM = 30.0
+# Lateral to medial, then anterior to posterior (for the patella, superior to inferior).
+_EXTENTS = {
+    Tissue.FEMUR: ((-48, 48), (-72, 72)),
+    Tissue.TIBIA: ((-44, 44), (-38, 26)),
+    Tissue.PATELLA: ((-36, 26), (-62, -6)),
+}
+
+
+@dataclass(frozen=True)
+class FlatMap:
+    """(rows, columns) arrays. Outside tAB, ``values`` are NaN and ``regions`` 0."""
+
+    values: Floats
+    regions: Floats
+
+
+def flat_maps(knee: MeasuredKnee, values: dict[Tissue, Floats] | None = None) -> dict[Tissue, FlatMap]:
+    """Of a value at each vertex of each bone; by default, of thickness."""
+    maps = {}
+    for bone, surface in knee.surfaces.items():
+        if surface.places is None or surface.regions is None or (values is not None and bone not in values):
+            continue
+        across, along = (np.arange(*extent, PIXEL_MM) for extent in _EXTENTS[bone])
+        pixels = np.stack(np.meshgrid(across, along), axis=-1)
+        chosen = np.flatnonzero(surface.subchondral)
+        found = nearest(_unrolled(surface.places[chosen], bone), pixels, 0.9)[1]
+        shown = surface.layer.thickness if values is None else values[bone]
+        maps[bone] = FlatMap(
+            np.append(shown[chosen], np.nan)[found].astype(np.float32), np.append(surface.regions[chosen], 0)[found]
+        )
+    return maps
+
+
+def _unrolled(places: Floats, bone: Tissue) -> Floats:
+    x, y, z = places.T
+    if bone is Tissue.FEMUR:
+        y = _FEMORAL_RADIUS_MM * np.arctan2(y - _FEMORAL_AXIS_YZ[0], _FEMORAL_AXIS_YZ[1] - z)
+    return np.column_stack([x, -z if bone is Tissue.PATELLA else y])
