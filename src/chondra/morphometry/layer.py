@@ -20,6 +20,7 @@ _RAY = np.arange(-2.0, THICKEST_MM + 1, _RAY_STEP_MM)
 _BONE_SMOOTHING_MM = 0.9
 _LARGEST_GAP_MM = 2.0  # between a bone's label and its cartilage's
 _FLOATING_MM = 5.0
+_FILLED = 0.45
 _TRACE = 0.05
 
 
@@ -53,9 +54,9 @@ def cartilage_layer(labels: LabelMap, bone: Tissue, box: Box) -> Layer | None:
 
     cartilage = labels.mask(CARTILAGE_OF[bone])
     rays = sample_lines(cartilage.with_array(cartilage.array.view(np.uint8)), mesh.points, normals, _RAY)
-    start, length, peak, endless = _first_runs(rays)
+    start, length, fill, endless = _first_runs(rays)
     attached = start < _LARGEST_GAP_MM + (np.abs(normals) @ labels.spacing) / 2
-    hit = attached & ~endless & (peak > 0.5)
+    hit = attached & ~endless & (fill > _FILLED)
     length = length * (attached & ~endless)
     share = mesh.smoothed(hit.astype(float), 1)
     covered = share > 0.5
@@ -69,22 +70,22 @@ def cartilage_layer(labels: LabelMap, bone: Tissue, box: Box) -> Layer | None:
     interior = covered & ~mesh.beside(~covered)
     if interior.any():
         shortest[covered] = np.minimum(outwards[covered], _to_surface(inner[covered], outer, normals, mesh, interior))
-    unknown = ~covered & (peak > 0.5) & (start < _FLOATING_MM) & (endless | ~attached)
+    unknown = ~covered & (fill > _FILLED) & (start < _FLOATING_MM) & (endless | ~attached)
     return Layer(mesh, normals, covered, np.where(unknown, np.nan, (outwards + shortest) / 2), outer)
 
 
 def _first_runs(rays: Floats) -> tuple[Floats, Floats, Floats, Mask]:
-    """Of each ray's first stretch of cartilage: its start, its length, its peak, and whether it outlasts the ray."""
-    start, length, peak = np.full(len(rays), np.inf), np.zeros(len(rays)), np.zeros(len(rays))
+    """Of each ray's first stretch of cartilage: its start, its length, how full it is, and whether it outlasts the ray."""
+    start, length, fill = np.full(len(rays), np.inf), np.zeros(len(rays)), np.zeros(len(rays))
     endless, touched = np.zeros(len(rays), bool), rays.max(axis=1) > _TRACE
     rays = rays[touched]
     begun = np.logical_or.accumulate(rays >= np.minimum(rays.max(axis=1, keepdims=True), 0.5), axis=1)
     ended = np.logical_or.accumulate(begun & (rays < _TRACE), axis=1)
     rays[ended] = 0
     mass = rays.sum(axis=1)
-    length[touched], peak[touched], endless[touched] = mass * _RAY_STEP_MM, rays.max(axis=1), ~ended[:, -1]
+    length[touched], fill[touched], endless[touched] = mass * _RAY_STEP_MM, (rays**2).sum(axis=1) / mass, ~ended[:, -1]
     start[touched] = rays @ _RAY / mass - length[touched] / 2
-    return start, length, peak, endless
+    return start, length, fill, endless
 
 
 def _to_surface(points: Floats, outer: Floats, normals: Floats, mesh: Mesh, interior: Mask) -> Floats:

@@ -19,7 +19,7 @@ _RIM_VARIATION_MM = 3.5  # healthy rims lie within about this of the mean knee's
 _UPPER_FEMUR_Z, _UPPER_RIM_MM = 25.0, 7.0  # the top of the trochlea and of each condyle vary more
 _OSTEOPHYTE_MM = 2.0
 _SAME_FACING = np.cos(np.radians(45))
-_SMALLEST_LOSS_MM2 = 6.0
+_REACH_PER_MM = 3.0
 _LARGEST_HOLE_SHARE = 0.6
 
 
@@ -75,9 +75,11 @@ def subchondral(layer: Layer, expected: Expected | None) -> Mask:
     marginal = expected.depth < expected.variation
     osteophyte = marginal & (expected.protrusion > _OSTEOPHYTE_MM) & ((expected.depth < 0) | ~covered)
     candidates = ~covered & (expected.depth > 0) & (expected.facing | ~marginal)
-    cores = mesh.pieces(candidates & ~marginal)
-    cores = (cores > 0) & (np.bincount(cores, mesh.areas) > _SMALLEST_LOSS_MM2)[cores]
+    core = candidates & ~marginal
+    # Loss spreads from each bare core to the rim. Its reach grows from nothing, so that no threshold is jumped.
+    cores, reach = mesh.pieces(core)[core], np.zeros(core.sum() + 1)
+    np.maximum.at(reach, cores, _REACH_PER_MM * (expected.depth - expected.variation)[core])
+    away, closest = nearest(mesh.points[core], mesh.points[candidates], _UPPER_RIM_MM + 2)
     lost = np.zeros_like(covered)
-    away = nearest(mesh.points[cores], mesh.points[candidates], _UPPER_RIM_MM + 2)[0]
-    lost[candidates] = away < expected.variation[candidates] + 2
+    lost[candidates] = away < np.minimum(np.append(reach[cores], 0)[closest], expected.variation[candidates] + 2)
     return np.asarray((covered | lost | (enclosed[pieces] & (expected.depth > 0))) & ~osteophyte)
