@@ -1,5 +1,6 @@
 """Accuracy of `measure` and `change`: python benchmarks/measures.py [phantoms invariance rim masks visits]"""
 
+import itertools
 import sys
 
 import numpy as np
@@ -45,7 +46,9 @@ def invariance():
         for name, move in moves.items():
             changes[name].append(chondra.measure(move(labels))[THICKNESS].to_numpy() - first)
     for name, found in changes.items():
-        print(f"{name}: largest change {np.nanmax(np.abs(found)):.3f} mm; NaN {np.isnan(found).sum()} of {np.size(found)}")
+        print(
+            f"{name}: largest change {np.nanmax(np.abs(found)):.3f} mm; NaN {np.isnan(found).sum()} of {np.size(found)}"
+        )
 
 
 def rim():
@@ -86,7 +89,9 @@ def all_masks():
     expert = pd.read_csv(DATA / "oai_expert_readings.csv")
     ours = table.loc[expert["mask"].str.extract(r"/(\w+)\.")[0]].reset_index()
     for column in (f"{plate}_{name}" for plate in ("MT", "LT") for name in ("VC", "tAB", "ThCtAB_aMe")):
-        print(f"{column}: r {ours[column].corr(expert[column]):.2f}, ratio {(ours[column] / expert[column]).mean():.2f}")
+        print(
+            f"{column}: r {ours[column].corr(expert[column]):.2f}, ratio {(ours[column] / expert[column]).mean():.2f}"
+        )
     views = {view: table.filter(like=view, axis=0).rename(index=lambda c: int(c[:7])) for view in ("sag", "cor", "axi")}
     grades = pd.read_csv(DATA / "oai_three_view_masks" / "subjects.csv", index_col="subject")
     print(views["cor"]["MFTC_ThCtAB_aMe"].groupby(grades["medial_narrowing"]).agg(["mean", "count"]).round(2))
@@ -98,7 +103,7 @@ def all_masks():
 
 def visits():
     paths = sorted((DATA / "oai_dess_masks").glob("*.nii.gz"))
-    pairs = [(a, b) for a, b in zip(paths, paths[1:], strict=False) if masks.subject(a) == masks.subject(b)]
+    pairs = [(a, b) for a, b in itertools.pairwise(paths) if masks.subject(a) == masks.subject(b)]
     table = pd.concat(chondra.change(*pair) for pair in pairs)
     print(table[THICKNESS].agg(["mean", "std", "count"]).round(3))
 

@@ -4,8 +4,9 @@ import sys
 
 import typer
 
-from chondra.cli import commands
+from chondra.cli import learning, measuring, scans
 from chondra.errors import InputError
+from chondra.notes import collected_notes
 
 app = typer.Typer(
     help="Bones and cartilage from knee MRI. Research software, not a medical device.",
@@ -14,13 +15,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    commands.demo,
-    commands.segment,
-    commands.contour,
-    commands.train,
-    commands.evaluate,
-    commands.crossval,
-    commands.simulate,
+    *(measuring.demo, measuring.analyze, scans.segment, scans.contour, scans.view, scans.info, scans.export),
+    *(measuring.measure, measuring.change, measuring.relax),
+    *(learning.train, learning.evaluate, learning.crossval, learning.simulate),
 ):
     app.command()(command)
 
@@ -28,7 +25,12 @@ for command in (
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        status = app(arguments or ["--help"], prog_name="chondra", standalone_mode=False)
+        with collected_notes() as notes:
+            status = app(arguments or ["--help"], prog_name="chondra", standalone_mode=False)
+        for text in notes:
+            _say(text)
+    except MemoryError:
+        status = _refuse("there is not enough memory; close other programs, or crop the scan", 1)
     except (InputError, OSError) as error:
         status = _refuse(str(error), 1)
     except typer.TyperException as error:
@@ -37,5 +39,9 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _refuse(message: str, status: int) -> int:
-    print("chondra:", *message.split(), file=sys.stderr)
+    _say(message)
     return status
+
+
+def _say(message: str) -> None:
+    print("chondra:", *message.split(), file=sys.stderr)

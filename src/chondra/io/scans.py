@@ -19,7 +19,7 @@ from chondra.volume import Volume
 if TYPE_CHECKING:
     from chondra.io.dicom.series import Series
 
-_TIME_IN_NAME = re.compile(r"(\d+(?:\.\d+)?)[ _]?ms(?![a-z])", re.IGNORECASE)
+TIME_IN_NAME = re.compile(r"(\d+(?:\.\d+)?)[ _]?ms(?![a-z])", re.IGNORECASE)
 _SPIN_LOCK_IN_NAME = re.compile(r"(?<![a-z])(spin.?)?lock|(?<![a-z])tsl|t1.?rho", re.IGNORECASE)
 _MOST_LABELS = 16
 _AIR_HOUNSFIELD = (-1100, -900)
@@ -36,6 +36,7 @@ class Acquisition:
     protocol: Protocol
     side: Side | None = None
     series: "Series | None" = None
+    exam: "tuple[Series, ...]" = ()  # the other scans of the same knee and visit
 
 
 def read_acquisition(path: Path, options: Reading) -> Acquisition:
@@ -45,20 +46,27 @@ def read_acquisition(path: Path, options: Reading) -> Acquisition:
         from chondra.io.dicom.choice import chosen_series
         from chondra.io.dicom.stacking import stacked_echoes
 
-        series = chosen_series(path, options.get("series"))
+        series, exam = chosen_series(path, options.get("series"))
         first = stacked_echoes(series, path, 1)[0]
         count = len(series.echoes)
         found = Acquisition(first, first, lambda: stacked_echoes(series, path, count), count, series.protocol)
-        found = replace(found, side=series.side, series=series)
+        found = replace(found, side=series.side, series=series, exam=tuple(exam))
     else:
         if options.get("series") is not None:
             raise InputError(f"{path}: is a single volume, not DICOM; leave --series out")
         volumes = read_volume_file(path, options.get("nifti_transform")).volumes
-        times = tuple(map(float, _TIME_IN_NAME.findall(path.name))) if len(volumes) == 1 else ()
-        protocol = Protocol(times[-1:], "t1rho" if _SPIN_LOCK_IN_NAME.search(path.name) else None)
+        time = time_in_name(path) if len(volumes) == 1 else None
+        protocol = Protocol(() if time is None else (time,), "t1rho" if _SPIN_LOCK_IN_NAME.search(path.name) else None)
         found = Acquisition(volumes[0], volumes[0], lambda: volumes, len(volumes), protocol)
     with concerning(path):
         return replace(found, scan=Volume(found.stored.array, corrected(found.stored.grid, options)))
+
+
+def time_in_name(path: Path) -> float | None:
+    """>>> time_in_name(Path("lock-10ms.nii.gz"))
+    10.0
+    """
+    return next(map(float, reversed(TIME_IN_NAME.findall(path.name))), None)
 
 
 def read_scan(path: str | Path, **reading: Unpack[Reading]) -> Volume:

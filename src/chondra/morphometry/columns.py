@@ -44,6 +44,7 @@ _OTHERS = {
     "femoral_extent": ("%", "how far cMF and cLF reach from the notch to the condyles' posterior end"),
     "status": ("", "ok, check or failed"),
     "reason": ("", "why any value is NaN, and anything else to bear in mind"),
+    "baseline": ("", "the case that this one is compared with"),
     "subject": ("", "from the manifest or the case's name"),
     "visit": ("", "from the manifest or the case's name"),
 }

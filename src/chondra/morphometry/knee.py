@@ -1,6 +1,6 @@
 """One knee's cartilage surfaces, with what stands in the way of measuring them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -44,9 +44,12 @@ class Surface:
     def voxels(self) -> tuple[Floats, Integers]:
         """The centre of each cartilage voxel, and the nearest vertex of tAB (-1 for strays)."""
         points = transform_points(self.cartilage.affine, np.argwhere(self.cartilage.array))
+        return points, self.vertices_under(points)
+
+    def vertices_under(self, points: Floats) -> Integers:
         chosen = np.flatnonzero(self.subchondral)
-        middle = (self.layer.mesh.points[chosen] + self.layer.outer[chosen]) / 2
-        return points, np.append(chosen, -1)[nearest(middle, points, THICKEST_MM / 2 + 1)[1]]
+        middle = (self.layer.inner[chosen] + self.layer.outer[chosen]) / 2
+        return np.asarray(np.append(chosen, -1)[nearest(middle, points, THICKEST_MM / 2 + 1)[1]])
 
 
 @dataclass(frozen=True)
@@ -56,35 +59,49 @@ class MeasuredKnee:
     labels: LabelMap
     to_patient: Floats
     distances: dict[Tissue, Volume]
-    pose: Pose | None
     side: Side | None
-    extent_percent: float
-    surfaces: dict[Tissue, Surface]
-    unmeasured: dict[str, str]  # why, by plate
-    doubts: list[str]
-    remarks: list[str]
+    pose: Pose | None = None
+    extent_percent: float = FEMORAL_EXTENT_PERCENT
+    surfaces: dict[Tissue, Surface] = field(default_factory=dict)
+    unmeasured: dict[str, str] = field(default_factory=dict)  # why, by plate
+    doubts: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+
+def check_extent(percent: float) -> None:
+    if not 30 <= percent <= 100:
+        raise InputError(f"a femoral extent of {percent:g}% is out of range; 60 and 75 are the usual ones")
 
 
 def measured_knees(
     labels: LabelMap, side: Side | None = None, extent_percent: float = FEMORAL_EXTENT_PERCENT
 ) -> list[MeasuredKnee]:
     """One for each knee in ``labels``. With two, ``side`` is not used."""
-    if not 0 < extent_percent <= 100:
-        raise InputError(f"a femoral extent of {extent_percent:g}% is out of range; 60 and 75 are the usual ones")
+    check_extent(extent_percent)
+    return [_with_surfaces(replace(knee, extent_percent=extent_percent)) for knee in measured_bones(labels, side)]
+
+
+def measured_bones(labels: LabelMap, side: Side | None = None) -> list[MeasuredKnee]:
+    """As :func:`measured_knees`, with pose and side but no surfaces."""
     upright = labels.upright()
     to_patient = labels.reordered_like(np.eye(4)).affine @ np.linalg.inv(upright.affine)
-    boxes = knee_boxes(upright)
-    given = side if len(boxes) == 1 else None
-    return [_measured(upright.cropped(box), to_patient, given, extent_percent) for box in boxes]
+    parts = [upright.cropped(box) for box in knee_boxes(upright)]
+    return [
+        _posed(
+            MeasuredKnee(part, to_patient, bone_distances(part, _DISTANCE_STEP_MM), side if len(parts) == 1 else None)
+        )
+        for part in parts
+    ]
 
 
-def _measured(labels: LabelMap, to_patient: Floats, given: Side | None, extent_percent: float) -> MeasuredKnee:
-    distances, present = bone_distances(labels, _DISTANCE_STEP_MM), labels.tissues()
-    knee = MeasuredKnee(labels, to_patient, distances, None, given, extent_percent, {}, {}, [], [])
+def _with_surfaces(knee: MeasuredKnee) -> MeasuredKnee:
+    labels, distances, present = knee.labels, knee.distances, knee.labels.tissues()
     if not present or _thin(distances, present):
-        reason = "the labels do not look like chondra's; give their --label-scheme" if present else "nothing is labelled"
-        return replace(knee, unmeasured=dict.fromkeys([*BONE_OF, *WHOLE.values()], reason), doubts=[reason])
-    knee = _posed(knee)
+        reason = (
+            "the labels do not look like chondra's; give their --label-scheme" if present else "nothing is labelled"
+        )
+        unmeasured = dict.fromkeys([*BONE_OF, *WHOLE.values()], reason)
+        return replace(knee, pose=None, side=None, unmeasured=unmeasured, doubts=[reason], remarks=[])
     if labels.spacing.max() > THICK_SLICE_MM:
         knee.remarks.append(f"slices of {labels.spacing.max():.2g} mm are too thick for accurate thickness and area")
     bones = [bone for bone in distances if CARTILAGE_OF[bone] in present]
@@ -93,7 +110,11 @@ def _measured(labels: LabelMap, to_patient: Floats, given: Side | None, extent_p
         plates, surface = [plate for plate in BONE_OF if BONE_OF[plate] is bone], surfaces.get(bone)
         if surface is None or not _explains_volume(surface):
             missing = [tissue.words for tissue in (bone, CARTILAGE_OF[bone]) if tissue not in present]
-            reason = f"no {' or '.join(missing)} is labelled" if missing else f"the {CARTILAGE_OF[bone].words} does not lie on its bone"
+            reason = (
+                f"no {' or '.join(missing)} is labelled"
+                if missing
+                else f"the {CARTILAGE_OF[bone].words} does not lie on its bone"
+            )
             knee.unmeasured.update(dict.fromkeys([*plates, WHOLE[bone]], reason))
             continue
         knee.surfaces[bone] = surface
@@ -102,8 +123,6 @@ def _measured(labels: LabelMap, to_patient: Floats, given: Side | None, extent_p
         elif cut := _cut_off(knee, knee.pose, bone):
             knee.unmeasured.update(dict.fromkeys([*cut, WHOLE[bone]], "cut off by the field of view"))
     return knee
-
-
 
 
 def _thin(distances: dict[Tissue, Volume], present: list[Tissue]) -> bool:
@@ -118,7 +137,7 @@ def _posed(knee: MeasuredKnee) -> MeasuredKnee:
     pose = find_any_pose(knee.distances, built_in_shapes().landmarks) if long_bones else None
     sizes = [size_of(pose.matrices[bone]) for bone in long_bones] if pose else []
     if pose is None or pose.misfit_mm > KNEE_MISFIT_MM or not _SIZE_RANGE[0] < np.mean(sizes) < _SIZE_RANGE[1]:
-        knee.doubts.append("the bones do not have the shape and size of a knee's")
+        knee.doubts.append("the bones do not have a knee's shape and size" if pose else "no femur or tibia is labelled")
         return knee
     other = pose.mirrored or pose
     sure = other.misfit_mm > _SURE_SIDE * pose.misfit_mm

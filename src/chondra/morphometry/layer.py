@@ -32,7 +32,8 @@ class Layer:
     normals: Floats
     covered: Mask
     thickness: Floats  # the mean of both directions
-    outer: Floats  # (n, 3) points of the cartilage's own surface
+    inner: Floats  # (n, 3) points of the cartilage's deep surface
+    outer: Floats  # and of its free one
 
 
 def cartilage_layer(labels: LabelMap, bone: Tissue, box: Box) -> Layer | None:
@@ -71,7 +72,7 @@ def cartilage_layer(labels: LabelMap, bone: Tissue, box: Box) -> Layer | None:
     if interior.any():
         shortest[covered] = np.minimum(outwards[covered], _to_surface(inner[covered], outer, normals, mesh, interior))
     unknown = ~covered & (fill > _FILLED) & (start < _FLOATING_MM) & (endless | ~attached)
-    return Layer(mesh, normals, covered, np.where(unknown, np.nan, (outwards + shortest) / 2), outer)
+    return Layer(mesh, normals, covered, np.where(unknown, np.nan, (outwards + shortest) / 2), inner, outer)
 
 
 def _first_runs(rays: Floats) -> tuple[Floats, Floats, Floats, Mask]:

@@ -12,9 +12,7 @@ REGIONS = (
     *(part + plate for plate in ("cMF", "cLF") for part in "cei"),
     *("TrF", "pMF", "pLF", "P"),
 )
-SUBREGIONS = {
-    plate: tuple(name for name in REGIONS if name[1:] == plate) for plate in ("MT", "cMF", "LT", "cLF")
-}
+SUBREGIONS = {plate: tuple(name for name in REGIONS if name[1:] == plate) for plate in ("MT", "cMF", "LT", "cLF")}
 PLATES = SUBREGIONS | {name: (name,) for name in ("TrF", "pMF", "pLF", "P")}
 BONE_OF = {
     plate: Tissue.PATELLA if plate == "P" else Tissue.TIBIA if plate.endswith("T") else Tissue.FEMUR for plate in PLATES

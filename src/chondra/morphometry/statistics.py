@@ -43,7 +43,13 @@ def knee_row(knee: MeasuredKnee) -> dict[str, Any]:
     row = {f"{region}_{quantity}": values[region].get(quantity, np.nan) for region, quantity in MEASURES}
     menisci = _meniscal_volumes(knee, unmeasured)
     reasons = [*knee.doubts, *_grouped(unmeasured, knee.doubts), *knee.remarks]
-    return {"side": knee.side or "", **row, **menisci, "femoral_extent": knee.extent_percent, "reason": "; ".join(reasons)}
+    return {
+        "side": knee.side or "",
+        **row,
+        **menisci,
+        "femoral_extent": knee.extent_percent,
+        "reason": "; ".join(reasons),
+    }
 
 
 def _summary(surface: Surface, chosen: Mask, outer_areas: Floats) -> dict[str, float]:

@@ -16,10 +16,7 @@ def axis_weights(size: int, positions: Floats, width: float) -> Floats:
 def along_axis(array: Array, weights: Floats, axis: int) -> Floats:
     """Multiply every line of ``array`` along ``axis`` by the matrix ``weights``."""
     before, size, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
-    if after:
-        product = weights @ array.reshape(int(np.prod(before)), size, -1)
-    else:
-        product = array.reshape(-1, size) @ weights.T
+    product = weights @ array.reshape(int(np.prod(before)), size, -1) if after else array.reshape(-1, size) @ weights.T
     return np.asarray(product.reshape(*before, len(weights), *after))
 
 

@@ -14,7 +14,7 @@ from chondra.tissues import BONES, Tissue
 from chondra.volume import QUARTER_TURNS, Box, LabelMap, Volume
 
 SURE = 0.86  # of the coarse network's confidence; a knee that lies the wrong way never reaches it
-_LEAST = 0.72
+_LEAST = 0.5
 _CLEARLY_BETTER = 0.04
 _LEAST_BONE_MM3 = 25_000.0
 _TWO_KNEES_MM = 200.0

@@ -51,8 +51,9 @@ def best_series(found: list[Series], path: Path) -> Series:
     return min(usable, key=_rank)
 
 
-def chosen_series(path: Path, name: str | None) -> Series:
-    found = find_series(path)
+def chosen_series(path: Path, name: str | None) -> tuple[Series, list[Series]]:
+    """The scan to use, and the other usable ones of the same knee and visit."""
+    found = exam = find_series(path)
     if name is not None:
         names = [(s.name, s.first.get("SeriesInstanceUID"), s.first.get("SeriesDescription")) for s in found]
         matches = [series for series, known in zip(found, names, strict=True) if str(name) in known]
@@ -66,7 +67,11 @@ def chosen_series(path: Path, name: str | None) -> Series:
     best = best_series(found, path)
     if len(found) > 1:
         note(f"series {best.name} ({summary(best)}) shows cartilage best of the {len(found)}; --series overrides")
-    return best
+    return best, [s for s in exam if s is not best and _knee_visit(s) == _knee_visit(best) and not unusable(s)]
+
+
+def _knee_visit(series: Series) -> tuple[object, ...]:
+    return series.first.patient, series.first.get("StudyDate"), series.side
 
 
 def _derived(series: Series) -> bool:

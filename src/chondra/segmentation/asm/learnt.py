@@ -69,8 +69,8 @@ def _column_features(image: Floats, edge: Array, normals: Array) -> Floats:
     at = HEIGHTS[:, None] - _STRIP[0]
     parts = (
         _features(image, edge + normals / 2, normals, HEIGHTS),
-        strip[:, at + (-1, 0, 1)],
-        along[:, at + (-3, -1, 0, 1, 3)],
+        strip[:, (*at, -1, 0, 1)],
+        along[:, (*at, -3, -1, 0, 1, 3)],
         strip[:, None, 2:18:2],
         usual[None, None, ::3] - level,
         HEIGHTS[None, :, None],

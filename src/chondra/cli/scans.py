@@ -1,0 +1,101 @@
+"""Commands on one scan."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import chondra
+from chondra.cli.options import (
+    LabelScheme,
+    ModelFile,
+    Orientation,
+    OutputFile,
+    PixelSize,
+    Scan,
+    Series,
+    Spacing,
+    Transform,
+    numbers,
+    reading,
+)
+from chondra.notes import note
+from chondra.segmentation.options import Preset
+
+
+def segment(
+    scan: Scan,
+    output: OutputFile,
+    model: ModelFile = None,
+    series: Series = None,
+    orientation: Orientation = None,
+    spacing: Spacing = None,
+    nifti_transform: Transform = None,
+) -> None:
+    """Label bones, cartilage and menisci, on the scan's own grid."""
+    chondra.segment(scan, output, model=model, **reading(series, orientation, spacing, nifti_transform))
+
+
+def contour(
+    scan: Annotated[Path, Argument(help="A sagittal scan, or one slice as PNG, TIFF or DICOM.")],
+    ends: Annotated[tuple[str, str], Option(metavar="I,J,K I,J,K", help="The ends of the bone-side edge.")],
+    output: OutputFile,
+    model: ModelFile = None,
+    preset: Annotated[Preset | None, Option(help="Default: the one that the model was trained with.")] = None,
+    propagate: Annotated[bool, Option("--propagate", help="Carry the contour through the other slices.")] = False,
+    landmarks: Annotated[Path | None, Option(help="Also write the landmarks to this CSV file.")] = None,
+    pixel_mm: PixelSize = None,
+    series: Series = None,
+    orientation: Orientation = None,
+    spacing: Spacing = None,
+    nifti_transform: Transform = None,
+) -> None:
+    """Femoral cartilage on one sagittal slice, from two clicks."""
+    clicks = [numbers(end, "--ends", 3) for end in ends]
+    result = chondra.contour(
+        scan,
+        clicks,
+        output,
+        model=model,
+        preset=preset,
+        propagate=propagate,
+        landmarks=landmarks,
+        pixel_mm=pixel_mm,
+        **reading(series, orientation, spacing, nifti_transform),
+    )
+    if not result.converged:
+        note(f"{scan}: the fit did not converge; look at {output}, or click again")
+
+
+def view(
+    scan: Scan,
+    labels: Annotated[Path | None, Argument(help="Labels to start from. They are never overwritten.")] = None,
+    corrections: Annotated[Path | None, Option(help="Where to save. Default: the study's, or ./corrections.")] = None,
+    model: ModelFile = None,
+    series: Series = None,
+    orientation: Orientation = None,
+    spacing: Spacing = None,
+    nifti_transform: Transform = None,
+) -> None:
+    """Look, click and correct, in napari."""
+    chondra.view(
+        scan, labels, corrections=corrections, model=model, **reading(series, orientation, spacing, nifti_transform)
+    )
+
+
+def info(scan: Scan) -> None:
+    """List the series of a DICOM exam, or a volume's geometry."""
+    print(chondra.info(scan).to_string(index=False))
+
+
+def export(
+    labels: Annotated[Path, Argument(help="A label map.")],
+    output: Annotated[Path, Option("-o", "--output", help=".seg.nrrd (Slicer), .txt (ITK-SNAP) or .dcm (DICOM SEG).")],
+    scan: Annotated[Path | None, Option(help="For a DICOM SEG: the DICOM that was segmented.")] = None,
+    series: Series = None,
+    label_scheme: LabelScheme = None,
+) -> None:
+    """Write labels for 3D Slicer or ITK-SNAP, or as DICOM SEG."""
+    chondra.export(labels, output, scan=scan, series=series, label_scheme=label_scheme)
+    if output.suffix.lower() == ".dcm":
+        note(f"{output} carries the patient's identity")

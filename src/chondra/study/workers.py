@@ -1,0 +1,127 @@
+"""Mapping a function over cases, on local processes or a Dask cluster. A dead worker costs its own case only."""
+
+import faulthandler
+import os
+import queue
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+
+from chondra.errors import InputError
+from chondra.work import core_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+LONGEST_CASE_S = 1800
+NO_WORKERS_S = 60
+_BYTES_PER_WORKER = 2 << 30
+_DIED = "its worker died, or took over half an hour; run again, with fewer --workers if memory ran out"
+
+
+def mapped(
+    function: Callable[[Item], Result], items: Sequence[Item], workers: int | None, scheduler: str | None
+) -> Iterator[tuple[int, Result | str]]:
+    """(index, result) as each finishes. In place of a result, text says how its worker was lost."""
+    if scheduler:
+        yield from _on_cluster(function, items, scheduler)
+    elif len(items) == 1:
+        yield 0, function(items[0])
+    elif items:
+        yield from _locally(function, items, min(workers or _affordable_workers(), len(items)))
+
+
+def _watched(function: Callable[[Item], Result], item: Item) -> Result:
+    """Ends the process if the case hangs, even inside native code."""
+    with Path(os.devnull).open("w") as nowhere:
+        faulthandler.dump_traceback_later(LONGEST_CASE_S, exit=True, file=nowhere)
+        try:
+            return function(item)
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+
+
+def _affordable_workers() -> int:
+    import psutil
+
+    memory = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # a container's own limit
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return max(min(core_count(), memory // _BYTES_PER_WORKER), 1)
+
+
+def _locally(
+    function: Callable[[Item], Result], items: Sequence[Item], count: int
+) -> Iterator[tuple[int, Result | str]]:
+    from loky import ProcessPoolExecutor
+
+    threads = str(max(core_count() // count, 1))
+    names = ("CHONDRA_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
+    # A pool fails all its work when one process dies, so each process is a pool of its own.
+    pools: list[Any] = []
+    idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def add_pool() -> None:
+        pools.append(
+            ProcessPoolExecutor(1, timeout=10, env=dict.fromkeys(names, threads), initializer=_ignore_interrupts)
+        )
+        idle.put(pools[-1])
+
+    def run(item: Item) -> Result | str:
+        pool = idle.get()
+        try:
+            result: Result = pool.submit(_watched, function, item).result()
+        except BrokenExecutor:
+            add_pool()
+            return _DIED
+        idle.put(pool)
+        return result
+
+    for _ in range(count):
+        add_pool()
+    feeders = ThreadPoolExecutor(count)
+    try:
+        futures = {feeders.submit(run, item): index for index, item in enumerate(items)}
+        for future in as_completed(futures):
+            yield futures.pop(future), future.result()
+    finally:
+        feeders.shutdown(wait=False, cancel_futures=True)
+        for pool in pools:
+            pool.shutdown(kill_workers=True)
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches every process; the main one ends the others."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _on_cluster(
+    function: Callable[[Item], Result], items: Sequence[Item], address: str
+) -> Iterator[tuple[int, Result | str]]:
+    if not find_spec("distributed"):
+        raise InputError("--scheduler needs Dask; install chondra with its 'cluster' extra")
+    import distributed
+
+    try:
+        client = distributed.Client(address, timeout=20, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{address}: no Dask scheduler answers there; start one, or check the address") from error
+    with client:
+        futures = client.map(partial(_watched, function), list(items), pure=False)
+        waiting, last_seen = {future: index for index, future in enumerate(futures)}, None
+        while waiting:
+            time.sleep(0.25)
+            for future in [future for future in waiting if future.done()]:
+                yield waiting.pop(future), future.result() if future.status == "finished" else _DIED
+            # A queue may hold the first workers back for hours, so only their loss is timed.
+            if client.status == "running" and client.nthreads():
+                last_seen = time.monotonic()
+            elif last_seen is not None and time.monotonic() - last_seen > NO_WORKERS_S:
+                yield from ((index, "the cluster lost all its workers; run again") for index in waiting.values())
+                return

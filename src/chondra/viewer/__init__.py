@@ -1,0 +1,1 @@
+"""Looking at and correcting labels in napari."""
