@@ -22,8 +22,8 @@ from chondra.simulation.variety import varied_scan
 from chondra.tissues import Tissue
 
 SEED = 2010
-COARSE = Schedule(steps=2800, batch=4, rate=0.012, pool=400, first_pool=30, renewal_steps=3)
-FINE = Schedule(steps=11000, batch=16, rate=0.012, pool=150, first_pool=20, renewal_steps=20)
+COARSE = Schedule(steps=9000, batch=4, rate=0.01, pool=700, first_pool=40, renewal_steps=5)
+FINE = Schedule(steps=22000, batch=16, rate=0.01, pool=200, first_pool=20, renewal_steps=25)
 SCANS_PER_PHANTOM = 4
 MASKS = dess_masks(held_out=False)
 

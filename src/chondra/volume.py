@@ -183,7 +183,7 @@ class LabelMap(_Voxels):
         return cls(labels.reordered_like(scan.affine).array, scan.affine)
 
     def on_grid(self, grid: Grid, *, cropped: bool = False) -> LabelMap | None:
-        """In the storage order of ``grid``, or None if the voxels are not its own (or, if ``cropped``, some of them)."""
+        """In the storage order of ``grid``, or None if these are not its voxels (if ``cropped``, some of them)."""
         labels = self.reordered_like(grid.affine)
         if labels.grid.matches(grid):
             return LabelMap(labels.array, grid.affine)

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from chondra.anatomy.align import MIRROR, fit_to_surface, misfit, rotation_about, translation
+from chondra.anatomy.align import MIRROR, fit_to_surface, misfit, rotation_about, size_of, translation
 from chondra.anatomy.surfaces import signed_distance
 from chondra.arrays import Floats
 from chondra.tissues import BONES, Side, Tissue
 from chondra.volume import QUARTER_TURNS, LabelMap, Volume, affine_from, bounding_box, transform_points
 
-SURE_MISFIT_MM = 0.95  # no knee fits this well the wrong way round
-KNEE_MISFIT_MM = 1.6  # bones that fit worse are not those of a knee
+_SURE_MISFIT_MM = 0.95  # no knee fits this well the wrong way round
+_KNEE_MISFIT_MM = 1.6
+_SIZE_RANGE = (0.65, 1.45)
 _START_FLEXIONS_DEG = (0, -25, 25)
 _ARTICULAR_END_MM = 25.0
 
@@ -25,6 +26,12 @@ class Pose:
     matrices: dict[Tissue, Floats]
     misfit_mm: float
     mirrored: "Pose | None" = None  # the best fit of the other side
+
+    @property
+    def is_knee(self) -> bool:
+        """Whether the bones have a knee's shape and size."""
+        sizes = [size_of(matrix) for bone, matrix in self.matrices.items() if bone is not Tissue.PATELLA]
+        return bool(sizes and self.misfit_mm < _KNEE_MISFIT_MM and _SIZE_RANGE[0] < np.mean(sizes) < _SIZE_RANGE[1])
 
     @property
     def turn(self) -> Floats:
@@ -83,7 +90,7 @@ def find_pose(distances: dict[Tissue, Volume], landmarks: dict[Tissue, Floats], 
 def find_any_pose(distances: dict[Tissue, Volume], landmarks: dict[Tissue, Floats]) -> Pose:
     """As :func:`find_pose`, for a knee that may lie any way round."""
     upright = find_pose(distances, landmarks)
-    if upright.misfit_mm < SURE_MISFIT_MM:
+    if upright.misfit_mm < _SURE_MISFIT_MM:
         return upright
     turns = QUARTER_TURNS[1:]
     if Tissue.FEMUR in distances and Tissue.TIBIA in distances:

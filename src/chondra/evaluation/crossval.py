@@ -42,9 +42,9 @@ def crossval(
 ) -> pd.DataFrame:
     """Train and test by subject, and write the scores, tables and plots into a new folder.
 
-    The default is the data set's own folds, or else each subject in turn. ``train_first`` trains on that many subjects and tests
-    the rest; ``test`` holds patterns of the names of the test cases. For ``asm``, each image is fitted
-    from ``starts`` pairs of clicks, each off by an SD of ``jitter_mm`` along both axes.
+    The default is the data set's own folds, or else each subject in turn. ``train_first`` trains on that
+    many subjects and tests the rest; ``test`` holds patterns of the names of the test cases.
+    For ``asm``, each image is fitted from ``starts`` pairs of clicks, each off by an SD of ``jitter_mm``.
     """
     output, recipe = Path(output), Recipe(method, **options)
     cases = find_cases(dataset, label_scheme, pictures=method == "asm")

@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from chondra.anatomy.align import size_of
 from chondra.anatomy.pairs import knee_boxes
-from chondra.anatomy.pose import KNEE_MISFIT_MM, Pose, bone_distances, find_any_pose
+from chondra.anatomy.pose import Pose, bone_distances, find_any_pose
 from chondra.anatomy.shape_model import built_in_shapes
 from chondra.arrays import Floats, Integers, Mask
 from chondra.errors import InputError
@@ -24,8 +23,8 @@ FEMORAL_EXTENT_PERCENT = 75.0
 THICK_SLICE_MM = 2.0
 _DISTANCE_STEP_MM = 1.5
 _THINNEST_BONE_MM = 3.0  # half of it
-_SIZE_RANGE = (0.65, 1.45)
 _SURE_SIDE = 1.2  # the ratio of the two sides' misfits
+_COARSEST_ACROSS_MM = 2.6
 _CUT_OFF_SHARE = 0.04
 _CUT_FACE_MM2 = 12.0
 
@@ -120,8 +119,12 @@ def _with_surfaces(knee: MeasuredKnee) -> MeasuredKnee:
         knee.surfaces[bone] = surface
         if knee.pose is None:
             knee.unmeasured.update(dict.fromkeys(set(plates) - {WHOLE[bone]}, "the knee's axes were not found"))
-        elif cut := _cut_off(knee, knee.pose, bone):
-            knee.unmeasured.update(dict.fromkeys([*cut, WHOLE[bone]], "cut off by the field of view"))
+            continue
+        for failed, reason in (
+            (_unresolved(surface, plates, labels.spacing), "the slices lie too nearly along the cartilage"),
+            (_cut_off(knee, knee.pose, bone), "cut off by the field of view"),
+        ):
+            knee.unmeasured.update(dict.fromkeys([*failed, WHOLE[bone]] if failed else [], reason))
     return knee
 
 
@@ -135,8 +138,7 @@ def _posed(knee: MeasuredKnee) -> MeasuredKnee:
     """With its pose and side. A given side decides which is medial, unless the header has proved wrong."""
     long_bones = [bone for bone in knee.distances if bone is not Tissue.PATELLA]
     pose = find_any_pose(knee.distances, built_in_shapes().landmarks) if long_bones else None
-    sizes = [size_of(pose.matrices[bone]) for bone in long_bones] if pose else []
-    if pose is None or pose.misfit_mm > KNEE_MISFIT_MM or not _SIZE_RANGE[0] < np.mean(sizes) < _SIZE_RANGE[1]:
+    if pose is None or not pose.is_knee:
         knee.doubts.append("the bones do not have a knee's shape and size" if pose else "no femur or tibia is labelled")
         return knee
     other = pose.mirrored or pose
@@ -175,6 +177,14 @@ def _explains_volume(surface: Surface) -> bool:
     return bool(found > 0.4 * surface.cartilage.array.sum() * surface.cartilage.spacing.prod())
 
 
+def _unresolved(surface: Surface, plates: list[str], spacing: Floats) -> list[str]:
+    """The plates across which a voxel is much thicker than cartilage."""
+    assert surface.regions is not None
+    across = np.linalg.norm(surface.layer.normals * spacing, axis=1)
+    parts = {plate: across[surface.subchondral & within(surface.regions, plate)] for plate in plates}
+    return [plate for plate, part in parts.items() if part.size and part.mean() > _COARSEST_ACROSS_MM]
+
+
 def _cut_off(knee: MeasuredKnee, pose: Pose, bone: Tissue) -> list[str]:
     """The plates that the mean knee expects outside the grid or the bone, or whose cartilage meets a face."""
     points, usual = footprint(bone)
@@ -186,7 +196,7 @@ def _cut_off(knee: MeasuredKnee, pose: Pose, bone: Tissue) -> list[str]:
     on_face = np.abs(centres[:, None] - grid.corners[[0, -1]]).min(axis=1) < grid.spacing / 2
     face_mm2 = on_face @ (grid.spacing.prod() / grid.spacing) * (vertices >= 0)
     # A label map cropped to its contents touches cartilage on a face too, but never bone beside it.
-    sliced = [_bone_on_face(knee.labels, bone, axis) for axis in range(3)]
+    sliced = [grid.spacing[axis] <= THICK_SLICE_MM and _bone_on_face(knee.labels, bone, axis) for axis in range(3)]
     face_mm2 = face_mm2 * (on_face @ sliced)
     assert surface.regions is not None
     return [

@@ -76,7 +76,7 @@ def cartilage_layer(labels: LabelMap, bone: Tissue, box: Box) -> Layer | None:
 
 
 def _first_runs(rays: Floats) -> tuple[Floats, Floats, Floats, Mask]:
-    """Of each ray's first stretch of cartilage: its start, its length, how full it is, and whether it outlasts the ray."""
+    """Each ray's first stretch of cartilage: its start, length and fullness, and whether it outlasts the ray."""
     start, length, fill = np.full(len(rays), np.inf), np.zeros(len(rays)), np.zeros(len(rays))
     endless, touched = np.zeros(len(rays), bool), rays.max(axis=1) > _TRACE
     rays = rays[touched]

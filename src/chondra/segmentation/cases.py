@@ -4,7 +4,7 @@ from itertools import permutations, product
 
 import numpy as np
 
-from chondra.anatomy.pose import KNEE_MISFIT_MM, bone_distances, find_any_pose
+from chondra.anatomy.pose import bone_distances, find_any_pose
 from chondra.anatomy.shape_model import built_in_shapes
 from chondra.arrays import Array, Floats
 from chondra.errors import InputError, concerning
@@ -45,7 +45,7 @@ def read_case(case: Case) -> tuple[Volume, LabelMap]:
     scan, labels = read_pair(case)
     distances = bone_distances(labels.upright(), 2.0)
     pose = find_any_pose(distances, built_in_shapes().landmarks) if distances else None
-    if pose is None or pose.misfit_mm > KNEE_MISFIT_MM:
+    if pose is None or not pose.is_knee:
         return scan, labels
     return scan.moved(pose.turn), labels.moved(pose.turn)
 

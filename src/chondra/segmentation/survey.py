@@ -2,20 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
+from chondra.anatomy.pose import bone_distances, find_pose
+from chondra.anatomy.shape_model import built_in_shapes
 from chondra.arrays import Floats
 from chondra.errors import InputError
 from chondra.segmentation.intensity import normalised
 from chondra.segmentation.network.inputs import COARSE_VOXEL_MM, coarse_input, coarse_probabilities
-from chondra.tissues import BONES, Tissue
+from chondra.tissues import BONES, CARTILAGE_OF, CLASS_COUNT, Tissue
 from chondra.volume import QUARTER_TURNS, Box, LabelMap, Volume
 
-SURE = 0.86  # of the coarse network's confidence; a knee that lies the wrong way never reaches it
-_LEAST = 0.5
-_CLEARLY_BETTER = 0.04
+_SURE_MISFIT_MM = 1.0  # a scan that lies the wrong way never fits this well
+_WORST_MISFIT_MM = 1.35
+_CLEARLY_BETTER_MM = 0.15
+_LEAST_CARTILAGE_MM3 = 600.0
 _LEAST_BONE_MM3 = 25_000.0
 _TWO_KNEES_MM = 200.0
 _WIDEST_FIELD_MM = 600.0
@@ -32,14 +36,23 @@ class Sighting:
 
     @property
     def confidence(self) -> float:
-        """The Dice that the network expects of its own bones; zero if it sees too little bone."""
+        """The Dice that the network expects of its own bones."""
         bones = np.stack([self.probabilities[bone - 1].array for bone in BONES])
         found = bones[bones > 0.5]
-        if found.size * COARSE_VOXEL_MM**3 < _LEAST_BONE_MM3:
-            return 0.0
-        return float(2 * found.sum() / (found.size + bones.sum()))
+        return float(2 * found.sum() / max(found.size + bones.sum(), 1))
 
-    @property
+    @cached_property
+    def misfit_mm(self) -> float:
+        """How far the bones are from an upright knee's. The network is as confident of any tube as of a femur."""
+        volumes = np.bincount(self.labels.array.ravel(), minlength=CLASS_COUNT) * COARSE_VOXEL_MM**3
+        bone, joint = volumes[list(BONES)].sum(), volumes[[*CARTILAGE_OF.values(), Tissue.MENISCUS]].sum()
+        distances = bone_distances(self.labels, 3.0) if bone > _LEAST_BONE_MM3 and joint > _LEAST_CARTILAGE_MM3 else {}
+        if not distances:
+            return np.inf
+        pose = find_pose(distances, {bone: points[::2] for bone, points in built_in_shapes().landmarks.items()})
+        return pose.misfit_mm if pose.is_knee and pose.turn is QUARTER_TURNS[0] else np.inf
+
+    @cached_property
     def labels(self) -> LabelMap:
         pairs = zip(Tissue, self.probabilities, strict=True)
         array = sum((volume.array > 0.5) * np.uint8(tissue) for tissue, volume in pairs)
@@ -56,25 +69,25 @@ def survey(scan: Volume, network: Coarse, *, may_turn: bool) -> tuple[Floats, li
         raise InputError(f"spans over {_WIDEST_FIELD_MM:.0f} mm; crop it to the knees, or give the true --spacing")
     image = normalised(scan.upright())
     turn, knees = QUARTER_TURNS[0], _knees(image, network)
-    if may_turn and (stated := _least_confidence(knees)) < SURE:
+    if may_turn and (stated := _misfit(knees)) > _SURE_MISFIT_MM:
         small = coarse_input(image)
-        scores = [_least_confidence(_knees(small.moved(trial).upright(), network)) for trial in QUARTER_TURNS]
-        if max(scores) > stated + _CLEARLY_BETTER:
-            turn = QUARTER_TURNS[int(np.argmax(scores))]
+        scores = [_misfit(_knees(small.moved(trial).upright(), network)) for trial in QUARTER_TURNS]
+        if min(scores) < min(stated - _CLEARLY_BETTER_MM, _WORST_MISFIT_MM):
+            turn = QUARTER_TURNS[int(np.argmin(scores))]
             knees = _knees(normalised(scan.moved(turn).upright()), network)
-    if _least_confidence(knees) < _LEAST:
+    if _misfit(knees) > _WORST_MISFIT_MM:
         raise InputError("no knee was found in the image; give a knee MRI, with its true --orientation and --spacing")
     return turn, knees
 
 
-def _least_confidence(knees: list[Sighting]) -> float:
-    return min(knee.confidence for knee in knees)
+def _misfit(knees: list[Sighting]) -> float:
+    return max(knee.misfit_mm for knee in knees)
 
 
 def _knees(image: Volume, network: Coarse) -> list[Sighting]:
     if image.array.shape[0] * image.spacing[0] > _TWO_KNEES_MM:
         halves = [sight(image.cropped(box), network) for box in _halves(image)]
-        if _least_confidence(halves) >= _LEAST and all(map(_whole_width, halves)):
+        if _misfit(halves) <= _WORST_MISFIT_MM and all(map(_whole_width, halves)):
             return halves
     return [sight(image, network)]
 

@@ -1,5 +1,6 @@
 """DICOM Segmentation objects. They carry the patient's identity, as the standard requires."""
 
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def write_dicom_seg(labels: LabelMap, series: Series, path: Path) -> None:
             source.FrameOfReferenceUID = frame_of_reference
     tissues, numbers = labels.tissues(), np.zeros(len(Tissue) + 1, np.uint8)
     numbers[tissues] = range(1, len(tissues) + 1)
+    warnings.filterwarnings("ignore", module="highdicom")  # they quote the patient's name
     segmentation = hd.seg.Segmentation(
         source_images=sources,
         pixel_array=hd.Volume(numbers[labels.array.T], labels.affine[:, [2, 1, 0, 3]], "PATIENT"),

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from chondra.arrays import Array, Floats
 from chondra.io.archive import PACKAGE_DATA, Archive, read_archive, write_archive
@@ -18,12 +19,13 @@ from chondra.segmentation.network.inputs import SIZE_MULTIPLE, Slices, fine_inpu
 from chondra.segmentation.network.runtime import Network
 from chondra.segmentation.survey import Coarse, Sighting
 from chondra.segmentation.tidy import tidied
-from chondra.tissues import CLASS_COUNT, Tissue
-from chondra.volume import LabelMap, Volume, bounding_box
+from chondra.tissues import BONES, CLASS_COUNT, Tissue
+from chondra.volume import LabelMap, Volume, bounding_box, transform_points
 from chondra.work import core_count, in_threads
 
 BUILT_IN_PATH = PACKAGE_DATA / "network.zip"
 _LIKELY = 25  # of 255
+_POSSIBLE, _REACH_VOXELS = 0.05, 5
 _CONTEXT = 8  # prior pixels
 
 
@@ -43,6 +45,7 @@ class NetworkModel(Model):
         image, slices = knee.image, fine_input(knee.image, knee.probabilities)
         labels = np.zeros(image.array.shape, np.uint8)
         in_threads(partial(_draw, slices, Network(self.fine, 1), image, labels), range(len(slices.images)))
+        _confine(labels, knee)
         labels *= with_signal(image.with_array(image.array[::3, ::3]), image.grid)
         labels = tidied(LabelMap(labels, image.affine)).array
         for tissue in set(Tissue) - set(self.tissues):
@@ -63,6 +66,18 @@ class NetworkModel(Model):
 @cache
 def built_in_model() -> NetworkModel:
     return NetworkModel.from_archive(read_archive(BUILT_IN_PATH))
+
+
+def _confine(labels: Array, knee: Sighting) -> None:
+    """The fine network sees little at a time: away from the joint, it can take a ligament for cartilage."""
+    rough = knee.labels
+    for tissue in set(Tissue) - set(BONES):
+        near = ndimage.maximum_filter(knee.probabilities[tissue - 1].array > _POSSIBLE, _REACH_VOXELS)
+        box = bounding_box(labels == tissue.value)
+        found = np.nonzero(labels[box] == tissue.value)
+        places = rough.grid.indices(transform_points(knee.image.grid.cropped(box).affine, np.column_stack(found)))
+        cells = tuple(np.clip(np.rint(places).astype(int), 0, np.subtract(near.shape, 1)).T)
+        labels[box][found] = np.where(near[cells], tissue, rough.array[cells])
 
 
 def _draw(slices: Slices, network: Network, image: Volume, labels: Array, index: int) -> None:

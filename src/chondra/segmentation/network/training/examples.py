@@ -86,8 +86,8 @@ class FineExample:
         shift = np.rint(rng.normal(0, error_mm / 0.8, 2)).astype(int)
         priors = _window(self.slices.priors[np.clip(other, 0, len(self.labels) - 1)], half + shift, _FINE_PATCH // 2, 0)
         priors = priors.astype(np.float32) / 255
-        if rng.random() < 0.25:
-            priors[[1, 3, 5, 6]] *= rng.random((4, 1, 1), np.float32) ** 2
+        if rng.random() < 0.15:
+            priors[[1, 3, 5, 6]] *= 0.1 + 0.6 * rng.random((4, 1, 1), np.float32)
         image = _recontrasted(image[:: rng.choice((-1, 1))], rng)
         if self.slices.axis and rng.random() < 0.5:
             return image[:, ::-1], priors[:, ::-1], labels[::-1]
