@@ -35,3 +35,18 @@ def resampled(labels, degrees, shift=(0, 0, 0)):
 
 def mirrored(labels):
     return labels.moved(np.diag([-1.0, 1, 1, 1]))
+
+
+def dice(result, reference, value):
+    found, true = result.array == value, reference.array == value
+    return 2 * (found & true).sum() / (found.sum() + true.sum())
+
+
+def reordered(volume, order, flips):
+    """The same voxels in the same places, stored another way."""
+    return volume.reordered_like(affine_from(volume.affine[:3, list(order)] * flips))
+
+
+def same_voxels(first, second):
+    second = second.reordered_like(first.affine)
+    return first.grid.matches(second.grid) and np.array_equal(first.array, second.array)

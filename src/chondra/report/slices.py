@@ -28,7 +28,7 @@ class Stack:
     letters: str
     aspect: float
     slices: list[Slice]
-    start: int  # the slice with most cartilage
+    start: int  # the slice shown first
 
 
 def stacks(scan: Volume, labels: LabelMap) -> list[Stack]:
@@ -48,9 +48,11 @@ def stacks(scan: Volume, labels: LabelMap) -> list[Stack]:
             )
             grey = np.clip(np.nan_to_num((image - low) / max(high - low, 1e-12)), 0, 1) ** 0.8 * 255
             slices.append(Slice(Image.fromarray(grey.astype(np.uint8)), _outlines(values)))
-            amounts.append(np.count_nonzero(joint[view]))
+            amounts.append(
+                np.count_nonzero(values == (Tissue.PATELLAR_CARTILAGE if axis == 2 else Tissue.TIBIAL_CARTILAGE))
+            )
         width, height = spacing * steps * slices[0].picture.size
-        found.append(Stack(plane, letters, float(width / height), slices, int(np.argmax(amounts))))
+        found.append(Stack(plane, letters, float(width / height), slices, int(np.argmax(amounts)) or len(slices) // 2))
     return found
 
 

@@ -14,7 +14,9 @@ from chondra.io.scans import TIME_IN_NAME, time_in_name
 from chondra.io.volumes import volume_stem
 from chondra.tissues import Side
 
-_NOT_A_SCAN = re.compile(r"(roi-image|echo\d+)-|(.*[-_])?labels[-_.]|.*\.seg\.nrrd$|.*segmentation_masks", re.IGNORECASE)
+_NOT_A_SCAN = re.compile(
+    r"(roi-image|echo\d+)-|(.*[-_])?labels[-_.]|.*\.seg\.nrrd$|.*segmentation_masks", re.IGNORECASE
+)
 _SIDES: dict[str, Side | None] = {"": None, "l": "left", "left": "left", "r": "right", "right": "right"}
 _UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$')
 _TAKEN = {"corrections", "index.html", "measures.csv", "change.csv", "relaxation.csv"}
