@@ -8,6 +8,8 @@ import numpy as np
 
 import chondra
 from chondra.evaluation.metrics import overlap
+from chondra.io.datasets import find_cases
+from chondra.segmentation.cases import read_pair
 from chondra.volume import bounding_box
 from chondra.work import in_threads
 
@@ -39,6 +41,32 @@ def simulated_set(name, sequence, paths, seed, **options):
 
     in_threads(make, range(len(paths)), "Simulating")
     return RESULTS / name
+
+
+def pairs(folder):
+    """(scan, labels) of each case."""
+    return [read_pair(case) for case in find_cases(folder)]
+
+
+def main(*parts):
+    """Run the parts named on the command line, or all of them."""
+    for part in parts:
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            print(f"== {part.__name__}", flush=True)
+            part()
+
+
+def mean_dice(scores):
+    return ", ".join(f"{tissue} {np.mean([one[tissue] for one in scores]):.3f}" for tissue in scores[0])
+
+
+def held_out_set(sequence="dess"):
+    return simulated_set(f"held-out-{sequence}", sequence, HELD_OUT_MASKS, 1)
+
+
+def training_set(count, sequence="spgr"):
+    """Past the number of subjects, their masks are used again with other poses, disease and noise."""
+    return simulated_set(f"training-{sequence}-{count}", sequence, (TRAINING_MASKS * 3)[:count], 2)
 
 
 def dice(result, reference):

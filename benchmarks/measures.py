@@ -1,11 +1,10 @@
-"""Accuracy of `measure` and `change`: python benchmarks/measures.py [phantoms invariance rim masks visits]"""
+"""Accuracy of `measure`, `change` and `relax`: python benchmarks/measures.py [PART...]"""
 
 import itertools
-import sys
 
 import numpy as np
 import pandas as pd
-from common import DATA, HELD_OUT_MASKS, RESULTS, masks
+from common import DATA, HELD_OUT_MASKS, RESULTS, main, masks
 from phantoms import hole_area, mirrored, resampled, spherical_cap
 
 import chondra
@@ -108,7 +107,12 @@ def visits():
     print(table[THICKNESS].agg(["mean", "std", "count"]).round(3))
 
 
+def relaxation():
+    for scan, labelled in (("dess_dicom",) * 2, ("multi_echo_dicom",) * 2, ("t1rho", "dess_dicom")):
+        chondra.segment(DATA / labelled, RESULTS / f"{labelled}.nii.gz")
+        table = chondra.relax(DATA / scan, RESULTS / f"{labelled}.nii.gz")
+        print(scan, table[table["region"].isin(["F", "T"])].pivot_table("mean_ms", "region", "layer").round(1))
+
+
 if __name__ == "__main__":
-    parts = {"phantoms": phantoms, "invariance": invariance, "rim": rim, "masks": all_masks, "visits": visits}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    main(phantoms, invariance, rim, all_masks, visits, relaxation)

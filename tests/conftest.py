@@ -1,6 +1,9 @@
 import os
 from pathlib import Path
 
+# Two test processes already fill two cores, and idle BLAS threads spin.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 import pytest
 from hypothesis import settings
 

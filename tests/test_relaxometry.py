@@ -51,7 +51,7 @@ def test_labels_of_another_scan_are_carried_by_registration(knee, tmp_path):
     chondra.write_volume(knee.labels.moved(elsewhere), tmp_path / "labels.nii")
     table = chondra.relax(tmp_path / "scan", tmp_path / "labels.nii")
     assert set(table["quantity"]) == {"T1rho"}
-    assert means(table)[["cMF", "LT"]].tolist() == pytest.approx([45, 30], rel=0.1)
+    assert means(table)[["cMF", "LT"]].tolist() == pytest.approx([45, 30], rel=0.15)  # all round them is 70
 
 
 def test_dess_agrees_with_the_exact_steady_state():

@@ -1,30 +1,37 @@
-"""Rebuild the built-in model from simulated scans alone: python tools/build_network.py WORK_FOLDER
+"""Rebuild the built-in model: python tools/build_network.py WORK_FOLDER
 
 The run goes on from the checkpoints in WORK_FOLDER if it is interrupted.
 """
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from masks import CREDITS, cached_knee, dess_masks, subject
+from masks import CREDITS, DATA, cached_knee, dess_masks, subject
 
+from chondra import read_labels, read_scan
 from chondra.anatomy.shape_model import built_in_shapes
 from chondra.segmentation.network.model import BUILT_IN_PATH, NetworkModel
 from chondra.segmentation.network.training.optimise import Schedule
-from chondra.segmentation.network.training.stages import train_coarse, train_fine
+from chondra.segmentation.network.training.stages import stretched, train_coarse, train_fine
 from chondra.segmentation.network.training.unet import coarse_network, fine_network
+from chondra.segmentation.tidy import tidied
 from chondra.simulation.phantom import random_phantom
 from chondra.simulation.variety import varied_scan
-from chondra.tissues import Tissue
+from chondra.tissues import BONES, Tissue
 
 SEED = 2010
 COARSE = Schedule(steps=9000, batch=4, rate=0.01, pool=700, first_pool=40, renewal_steps=5)
 FINE = Schedule(steps=22000, batch=16, rate=0.01, pool=200, first_pool=20, renewal_steps=25)
+COARSE_MIXED = Schedule(steps=600, batch=4, rate=0.003, pool=700, first_pool=36, renewal_steps=5)
+FINE_MIXED = Schedule(steps=2000, batch=16, rate=0.002, pool=200, first_pool=36, renewal_steps=30)
+COARSE_SCANS, FINE_SCANS = ((0.9, 1.2), (130, 190)), ((0.36, 0.7), (105, 140))  # ranges of pixel and field, in mm
 SCANS_PER_PHANTOM = 4
+TISSUES = list(Tissue)
+REAL_SCANS = sorted((DATA / "t1_bones").glob("image-*"))
 MASKS = dess_masks(held_out=False)
 
 
@@ -40,20 +47,47 @@ def simulated(work, first, pixel_mm, field_mm, number):
     return varied_scan(phantom(work, first + number // SCANS_PER_PHANTOM), pixel_mm, field_mm, rng)
 
 
-def main(work):
+def from_simulation(work):
     torch.manual_seed(SEED)
-    coarse, fine, tissues = coarse_network(), fine_network(), list(Tissue)
-    train_coarse(coarse, partial(simulated, work, 0, (0.9, 1.2), (130, 190)), COARSE, tissues, work, SEED)
-    train_fine(fine, coarse, partial(simulated, work, 10**6, (0.36, 0.7), (105, 140)), FINE, tissues, work, SEED)
+    coarse, fine = coarse_network(), fine_network()
+    train_coarse(coarse, partial(simulated, work, 0, *COARSE_SCANS), COARSE, TISSUES, work, SEED)
+    train_fine(fine, coarse, partial(simulated, work, 10**6, *FINE_SCANS), FINE, TISSUES, work, SEED)
+    return NetworkModel(coarse.to_onnx(), fine.to_onnx(), tuple(TISSUES), {})
 
+
+def real_knee(path, model):
+    """The scan with its drawn bones, and model-labelled cartilage and menisci round them."""
+    scan, drawn = read_scan(path), tidied(read_labels(path.with_name(path.name.replace("image-", "labels-"))))
+    guessed = model.segment(scan).array
+    return scan, drawn.with_array(np.where(drawn.array > 0, drawn.array, guessed * ~np.isin(guessed, BONES)))
+
+
+def with_real_scans(start, paths, work, checkpoints):
+    """Go on from ``start``, with a real scan as every third example."""
+    knees = [real_knee(path, start) for path in paths]
+
+    def mixed(first, ranges, number):
+        if number % 3:
+            return simulated(work, first, *ranges, number)
+        return stretched(*knees[number // 3 % len(knees)], np.random.default_rng([SEED, first, number]))
+
+    coarse, fine = coarse_network().load_onnx(start.coarse), fine_network().load_onnx(start.fine)
+    train_coarse(coarse, partial(mixed, 2 * 10**6, COARSE_SCANS), COARSE_MIXED, TISSUES, checkpoints, SEED)
+    train_fine(fine, coarse, partial(mixed, 3 * 10**6, FINE_SCANS), FINE_MIXED, TISSUES, checkpoints, SEED)
+    return NetworkModel(coarse.to_onnx(), fine.to_onnx(), tuple(TISSUES), {})
+
+
+def main(work):
+    model = with_real_scans(from_simulation(work), REAL_SCANS, work, work / "mixed")
+    schedules = {"coarse": COARSE, "fine": FINE, "coarse_mixed": COARSE_MIXED, "fine_mixed": FINE_MIXED}
     provenance = {
-        "trained_on": "simulated scans only",
-        "subjects": len({subject(path) for path in MASKS}),
-        "sources": CREDITS,
+        "trained_on": f"simulated scans, then also {len(REAL_SCANS)} real T1-like scans",
+        "subjects": len({subject(path) for path in MASKS}) + len(REAL_SCANS),
+        "sources": CREDITS | {"t1_bones": "GitHub Alex8211101/Knee_segmentation; no licence stated"},
         "seed": SEED,
-        "schedules": {"coarse": asdict(COARSE), "fine": asdict(FINE)},
+        "schedules": {name: asdict(schedule) for name, schedule in schedules.items()},
     }
-    NetworkModel(coarse.to_onnx(), fine.to_onnx(), tuple(tissues), provenance).save(BUILT_IN_PATH)
+    replace(model, provenance=provenance).save(BUILT_IN_PATH)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,9 @@
 """NRRD and MetaImage, through SimpleITK."""
 
-from collections.abc import Mapping
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,21 @@ from chondra.errors import InputError
 from chondra.io.limits import check_voxel_count
 from chondra.volume import LabelMap, Volume, affine_from
 
+_standard_error = threading.Lock()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """ITK's decoders print to standard error as well as raising, which would bury our one line."""
+    with _standard_error, Path(os.devnull).open("w") as nowhere:
+        kept = os.dup(2)
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(kept, 2)
+            os.close(kept)
+
 
 def read_itk(path: Path) -> tuple[Array, Floats, dict[str, str]]:
     """The voxels, with the three axes of space first; the affine; and the header's other fields."""
@@ -18,9 +36,10 @@ def read_itk(path: Path) -> tuple[Array, Floats, dict[str, str]]:
     reader.SetFileName(str(path))
     reader.SetImageIO(_format_of(path))
     try:
-        reader.ReadImageInformation()
-        check_voxel_count([*reader.GetSize(), reader.GetNumberOfComponents()], path)
-        image = reader.Execute()
+        with quietly():
+            reader.ReadImageInformation()
+            check_voxel_count([*reader.GetSize(), reader.GetNumberOfComponents()], path)
+            image = reader.Execute()
     except RuntimeError as error:
         raise InputError(f"{path}: is empty, cut short or not NRRD or MetaImage; export or copy it again") from error
     count = image.GetDimension()
@@ -33,7 +52,7 @@ def read_itk(path: Path) -> tuple[Array, Floats, dict[str, str]]:
     return array, affine_from(axes, image.GetOrigin()[:3]), fields
 
 
-def to_image(volume: Volume | LabelMap) -> sitk.Image:
+def _to_image(volume: Volume | LabelMap) -> sitk.Image:
     image = sitk.GetImageFromArray(volume.array.T)
     image.SetSpacing(volume.spacing.tolist())
     image.SetOrigin(volume.affine[:3, 3].tolist())
@@ -42,13 +61,15 @@ def to_image(volume: Volume | LabelMap) -> sitk.Image:
 
 
 def write_itk(volume: Volume | LabelMap, path: Path, fields: Mapping[str, str]) -> None:
-    image = to_image(volume)
+    image = _to_image(volume)
     for key, value in fields.items():
         image.SetMetaData(key, value)
+    lower = path.with_suffix(path.suffix.lower())  # ITK knows no other case
     try:
-        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1, imageIO=_format_of(path))
+        sitk.WriteImage(image, str(lower), useCompression=True, compressionLevel=1, imageIO=_format_of(path))
     except RuntimeError as error:
         raise OSError(0, "the disk may be full") from error
+    lower.replace(path)
 
 
 def _format_of(path: Path) -> str:

@@ -63,7 +63,9 @@ def read_acquisition(path: Path, options: Reading) -> Acquisition:
 
 
 def time_in_name(path: Path) -> float | None:
-    """>>> time_in_name(Path("lock-10ms.nii.gz"))
+    """In milliseconds.
+
+    >>> time_in_name(Path("lock-10ms.nii.gz"))
     10.0
     """
     return next(map(float, reversed(TIME_IN_NAME.findall(path.name))), None)

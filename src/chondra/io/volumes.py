@@ -32,10 +32,11 @@ def read_volume_file(path: Path, transform: NiftiTransform | None = None) -> Vol
         raise InputError(f"{path}: no such file; check the path")
     if volume_stem(path) is None:
         raise InputError(f"{path}: is not a known volume format; give one of {', '.join(SUFFIXES)}")
+    fields: dict[str, str] = {}
     if path.name.lower().endswith(_NIFTI_SUFFIXES):
         from chondra.io.nifti import read_nifti
 
-        (array, affine), fields = read_nifti(path, transform), {}
+        array, affine = read_nifti(path, transform)
     else:
         from chondra.io.itk import read_itk
 

@@ -51,7 +51,8 @@ def compare_visits(baseline: MeasuredKnee, followup: MeasuredKnee) -> Change:
         raise InputError("the bones of a visit are not a knee's; give two label maps with femur and tibia")
     if baseline.pose.side != followup.pose.side:
         raise InputError(f"one is a {baseline.side} knee and one a {followup.side} knee; give two visits of one knee")
-    before, after, thickness, unmatched = {}, {}, {}, {}
+    before, after, thickness = {}, {}, {}
+    unmatched: dict[str, str] = {}
     for bone in baseline.surfaces.keys() & followup.surfaces.keys():
         source, target = (baseline.distances[bone], baseline.pose), (followup.distances[bone], followup.pose)
         matrix, gap = registered(bone, source, target)

@@ -77,7 +77,9 @@ COLUMNS = ["case", "side", *NUMERIC, "femoral_extent", "reason"]
 
 
 def region_name(region: str) -> str:
-    """>>> region_name("ecMF")
+    """In words.
+
+    >>> region_name("ecMF")
     'weight-bearing medial femur, external part'
     """
     return _NAMES.get(region) or f"{_NAMES[region[1:]]}, {_PARTS[region[0]]} part"

@@ -136,8 +136,12 @@ def _thin(distances: dict[Tissue, Volume], present: list[Tissue]) -> bool:
 
 def _posed(knee: MeasuredKnee) -> MeasuredKnee:
     """With its pose and side. A given side decides which is medial, unless the header has proved wrong."""
-    long_bones = [bone for bone in knee.distances if bone is not Tissue.PATELLA]
-    pose = find_any_pose(knee.distances, built_in_shapes().landmarks) if long_bones else None
+    long_bones: list[Tissue] = [bone for bone in knee.distances if bone is not Tissue.PATELLA]
+    pose = (
+        find_any_pose(knee.distances, built_in_shapes().landmarks)
+        if long_bones and not _thin(knee.distances, long_bones)
+        else None
+    )
     if pose is None or not pose.is_knee:
         knee.doubts.append("the bones do not have a knee's shape and size" if pose else "no femur or tibia is labelled")
         return knee

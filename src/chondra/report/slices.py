@@ -42,7 +42,7 @@ def stacks(scan: Volume, labels: LabelMap) -> list[Stack]:
         steps = np.maximum(_FINEST_PIXEL_MM // spacing, 1).astype(int)
         slices, amounts = [], []
         for index in range(shown[axis].start, shown[axis].stop, max(round(step_mm / scan.spacing[axis]), 1)):
-            view = (*box[:axis], index, *box[axis + 1 :])
+            view: tuple[int | slice, ...] = (*box[:axis], index, *box[axis + 1 :])
             image, values = (
                 v.array[view][:: steps[0], :: steps[1]].T[:: 1 if axis == 2 else -1] for v in (scan, labels)
             )

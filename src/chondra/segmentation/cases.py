@@ -19,7 +19,7 @@ from chondra.volume import LabelMap, Volume
 from chondra.work import in_threads
 
 _EDGE_VOXEL_MM = 1.5
-_LEAST_EDGE_CONTRAST = 1.15
+_LEAST_EDGE_CONTRAST = 1.4
 
 
 def read_pair(case: Case) -> tuple[Volume, LabelMap]:
@@ -66,7 +66,7 @@ def _problem(case: Case) -> str | None:
                 raise InputError("is empty; label it, or remove the case")
             if any(0 < counts[bone] < counts[CARTILAGE_OF[bone]] for bone in BONES):
                 raise InputError("has more cartilage than bone; give the data set's --label-scheme")
-            if _edge_contrast(_small(normalised(scan)), _small(labels.mask(*_outlined(labels)))) < _LEAST_EDGE_CONTRAST:
+            if not _sits_on(_small(normalised(scan)), _small(labels.mask(*_outlined(labels)))):
                 raise InputError(f"does not follow the edges of {case.image.name}; check the pairing and any flips")
     except InputError as error:
         return str(error)
@@ -80,6 +80,13 @@ def _outlined(labels: LabelMap) -> list[Tissue]:
 
 def _small(volume: Volume) -> Floats:
     return regrid(volume, volume.grid.respaced(np.maximum(volume.spacing, _EDGE_VOXEL_MM))).array
+
+
+def _sits_on(image: Floats, mask: Floats) -> bool:
+    """Whether the mask follows the image's edges, and would not do so clearly better if flipped or shifted."""
+    rivals = [moved for n in range(3) for moved in (np.flip(mask, n), np.roll(mask, 3, n), np.roll(mask, -3, n))]
+    least = max(_LEAST_EDGE_CONTRAST, *(0.8 * _edge_contrast(image, rival) for rival in rivals))
+    return _edge_contrast(image, mask) > least
 
 
 def _edge_contrast(image: Floats, mask: Floats) -> float:

@@ -17,7 +17,9 @@ from chondra.tissues import BONES, CARTILAGE_OF, CLASS_COUNT, Tissue
 from chondra.volume import QUARTER_TURNS, Box, LabelMap, Volume
 
 _SURE_MISFIT_MM = 1.0  # a scan that lies the wrong way never fits this well
-_WORST_MISFIT_MM = 1.35
+_WORST_MISFIT_MM, _WORST_TURNED_MM = 1.35, 1.15
+_FITTED_TURNS = 8
+_LEAST_CONFIDENCE = 0.87
 _CLEARLY_BETTER_MM = 0.15
 _LEAST_CARTILAGE_MM3 = 600.0
 _LEAST_BONE_MM3 = 25_000.0
@@ -47,7 +49,7 @@ class Sighting:
         volumes = np.bincount(self.labels.array.ravel(), minlength=CLASS_COUNT) * COARSE_VOXEL_MM**3
         bone, joint = volumes[list(BONES)].sum(), volumes[[*CARTILAGE_OF.values(), Tissue.MENISCUS]].sum()
         distances = bone_distances(self.labels, 3.0) if bone > _LEAST_BONE_MM3 and joint > _LEAST_CARTILAGE_MM3 else {}
-        if not distances:
+        if not distances or self.confidence < _LEAST_CONFIDENCE:
             return np.inf
         pose = find_pose(distances, {bone: points[::2] for bone, points in built_in_shapes().landmarks.items()})
         return pose.misfit_mm if pose.is_knee and pose.turn is QUARTER_TURNS[0] else np.inf
@@ -65,15 +67,17 @@ def sight(image: Volume, network: Coarse) -> Sighting:
 
 def survey(scan: Volume, network: Coarse, *, may_turn: bool) -> tuple[Floats, list[Sighting]]:
     """The quarter turn that stands the scan upright, and its knees, placed on the turned scan's upright grid."""
-    if (scan.array.shape * scan.spacing).max() > _WIDEST_FIELD_MM:
+    if (scan.spacing * scan.array.shape).max() > _WIDEST_FIELD_MM:
         raise InputError(f"spans over {_WIDEST_FIELD_MM:.0f} mm; crop it to the knees, or give the true --spacing")
     image = normalised(scan.upright())
     turn, knees = QUARTER_TURNS[0], _knees(image, network)
     if may_turn and (stated := _misfit(knees)) > _SURE_MISFIT_MM:
         small = coarse_input(image)
-        scores = [_misfit(_knees(small.moved(trial).upright(), network)) for trial in QUARTER_TURNS]
-        if min(scores) < min(stated - _CLEARLY_BETTER_MM, _WORST_MISFIT_MM):
-            turn = QUARTER_TURNS[int(np.argmin(scores))]
+        trials = [(trial, _knees(small.moved(trial).upright(), network)) for trial in QUARTER_TURNS[1:]]
+        likeliest = sorted(trials, key=lambda trial: -trial[1][0].confidence)[:_FITTED_TURNS]
+        best, seen = min(likeliest, key=lambda trial: _misfit(trial[1]))
+        if _misfit(seen) < min(stated - _CLEARLY_BETTER_MM, _WORST_TURNED_MM):
+            turn = best
             knees = _knees(normalised(scan.moved(turn).upright()), network)
     if _misfit(knees) > _WORST_MISFIT_MM:
         raise InputError("no knee was found in the image; give a knee MRI, with its true --orientation and --spacing")

@@ -159,7 +159,7 @@ def _exams(root: Path, output: Path) -> list[_Found]:
             for parent in (folder, *folder.parents):
                 exams[parent] |= {header[:2] for header in headers}
                 sides[parent] |= {header[2] for header in headers if header[2]}
-    tops = {}
+    tops: dict[Path, None] = {}
     for leaf in leaves:
         chain = [folder for folder in (leaf, *leaf.parents) if folder.is_relative_to(root)]
         tops[next((folder for folder in reversed(chain) if len(exams[folder]) <= 1), leaf)] = None

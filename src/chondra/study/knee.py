@@ -113,8 +113,9 @@ def _analysed(
         if corrected is None:
             raise
         result = None
-    labels = LabelMap(corrected.array, found.scan.affine) if corrected else result and result.labels
-    assert labels is not None
+    chosen = corrected or (result.labels if result else None)
+    assert chosen is not None
+    labels = LabelMap(chosen.array, found.scan.affine)
     knees = measured_knees(labels, settings.side or entry.side or found.side, settings.femoral_extent)
     turn = knees[0].pose.turn if knees[0].pose else QUARTER_TURNS[0]
     doubts = []

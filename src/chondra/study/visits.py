@@ -21,7 +21,7 @@ def visit_pairs(cases: list[Visit]) -> list[tuple[Visit, Visit]]:
     for entry, record in cases:
         for side in {row["side"] for row in record.rows if row["status"] != "failed" and entry.visit}:
             knees[entry.subject, side].append((entry, record))
-    pairs = {}
+    pairs: dict[tuple[Entry, Entry], tuple[Visit, Visit]] = {}
     for visits in knees.values():
         first, *later = sorted(visits, key=lambda visit: visit_order(visit[0].visit))
         pairs |= {(first[0], one[0]): (first, one) for one in later if one[0].visit != first[0].visit}

@@ -16,8 +16,8 @@ from chondra.viewer.session import Session
 
 
 class Panel(Container):  # type: ignore[misc]
-    def __init__(self, viewer: "napari.Viewer") -> None:
-        self._viewer = viewer
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        self._viewer = napari_viewer
         self._layers: list[Any] = []
         self._scan = FileEdit(label="scan", tooltip="A volume file, or any file of a DICOM series")
         self._labels = FileEdit(label="labels", tooltip="Optional")
@@ -41,7 +41,9 @@ class Panel(Container):  # type: ignore[misc]
             if layer in viewer.layers:
                 viewer.layers.remove(layer)
         scale, sparse = session.scan.spacing, session.scan.array[::2, ::4, ::4]
-        colours = {int(tissue): np.array([*colour, 255]) / 255 for tissue, colour in COLOURS.items()}
+        colours: dict[int | None, Any] = {
+            int(tissue): np.array([*colour, 255]) / 255 for tissue, colour in COLOURS.items()
+        }
         palette = DirectLabelColormap(color_dict={**colours, 0: "transparent", None: "transparent"})
         low, high = np.nanpercentile(sparse, (0.5, 99.7))
         image = viewer.add_image(

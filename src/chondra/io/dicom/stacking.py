@@ -100,6 +100,8 @@ def _decompressed(dataset: Dataset) -> Array:
     """Through ITK, which has every usual codec. It is shown the pixel module alone, so it rescales nothing."""
     import SimpleITK as sitk
 
+    from chondra.io.itk import quietly
+
     bare = Dataset({tag: dataset[tag] for tag in dataset.keys() if 0x00280000 < tag < 0x00281000 or tag == 0x7FE00010})  # noqa: SIM118
     bare.SOPClassUID, bare.SOPInstanceUID = pydicom.uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage, "1.2"
     bare.PhotometricInterpretation = "MONOCHROME2"
@@ -107,4 +109,5 @@ def _decompressed(dataset: Dataset) -> Array:
     bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
     with tempfile.TemporaryDirectory() as folder:
         bare.save_as(Path(folder) / "pixels.dcm", enforce_file_format=True)
-        return sitk.GetArrayFromImage(sitk.ReadImage(str(Path(folder) / "pixels.dcm"), imageIO="GDCMImageIO"))
+        with quietly():
+            return sitk.GetArrayFromImage(sitk.ReadImage(str(Path(folder) / "pixels.dcm"), imageIO="GDCMImageIO"))

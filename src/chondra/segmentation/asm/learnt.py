@@ -69,8 +69,8 @@ def _column_features(image: Floats, edge: Array, normals: Array) -> Floats:
     at = HEIGHTS[:, None] - _STRIP[0]
     parts = (
         _features(image, edge + normals / 2, normals, HEIGHTS),
-        strip[:, (*at, -1, 0, 1)],
-        along[:, (*at, -3, -1, 0, 1, 3)],
+        strip[:, np.add(at, (-1, 0, 1))],
+        along[:, np.add(at, (-3, -1, 0, 1, 3))],
         strip[:, None, 2:18:2],
         usual[None, None, ::3] - level,
         HEIGHTS[None, :, None],
@@ -110,7 +110,7 @@ def _features(image: Floats, points: Array, normals: Array, offsets: Integers) -
             for m in range(4, _FEATURE_COUNT):
                 total, squares = total + out[m], squares + out[m] * out[m]
             level = total / np.float32(_FEATURE_COUNT - 4)
-            spread = np.sqrt(max(squares / np.float32(_FEATURE_COUNT - 4) - level * level, 0.0)) + 0.03
+            spread = np.sqrt(np.maximum(squares / np.float32(_FEATURE_COUNT - 4) - level * level, 0.0)) + 0.03
             for m in range(4, _FEATURE_COUNT):
                 out[m] = (out[m] - level) / spread
             out[0], out[1], out[2], out[3] = level, spread, normals[n].real, normals[n].imag

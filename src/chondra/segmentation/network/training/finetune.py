@@ -11,13 +11,12 @@ from chondra.io.datasets import Case
 from chondra.segmentation.cases import read_case
 from chondra.segmentation.network.model import NetworkModel, built_in_model
 from chondra.segmentation.network.training.optimise import Schedule
-from chondra.segmentation.network.training.stages import train_coarse, train_fine
+from chondra.segmentation.network.training.stages import stretched, train_coarse, train_fine
 from chondra.segmentation.network.training.unet import coarse_network, fine_network
-from chondra.volume import LabelMap, Volume, affine_from
+from chondra.volume import LabelMap, Volume
 
 _RATE = 0.003
 _FINE_STEPS_PER_COARSE = 10
-_STRETCH_SD = 0.05
 
 
 def fine_tune(cases: list[Case], steps: int, checkpoints: Path, seed: int) -> NetworkModel:
@@ -35,10 +34,7 @@ def fine_tune(cases: list[Case], steps: int, checkpoints: Path, seed: int) -> Ne
     order = np.random.default_rng(seed).permutation(len(cases))
 
     def source(number: int) -> tuple[Volume, LabelMap]:
-        scan, labels = read(cases[order[number % len(cases)]])
-        stretch = np.exp(np.random.default_rng([seed, number]).normal(0, _STRETCH_SD, 3))
-        affine = scan.affine @ affine_from(np.diag(stretch))
-        return Volume(scan.array, affine), LabelMap(labels.array, affine)
+        return stretched(*read(cases[order[number % len(cases)]]), np.random.default_rng([seed, number]))
 
     coarse, fine = coarse_network().load_onnx(start.coarse), fine_network().load_onnx(start.fine)
     first = min(len(cases), 16)

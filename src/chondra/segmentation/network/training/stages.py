@@ -11,10 +11,16 @@ from chondra.segmentation.network.training.examples import CoarseExample, FineEx
 from chondra.segmentation.network.training.optimise import Schedule, optimise
 from chondra.segmentation.network.training.unet import UNet
 from chondra.tissues import Tissue
-from chondra.volume import LabelMap, Volume
+from chondra.volume import LabelMap, Volume, affine_from
 
 # The labelled scan of that number.
 Source = Callable[[int], tuple[Volume, LabelMap]]
+
+
+def stretched(scan: Volume, labels: LabelMap, rng: np.random.Generator) -> tuple[Volume, LabelMap]:
+    """With a slightly different voxel size, so that a few knees stand for many."""
+    affine = scan.affine @ affine_from(np.diag(np.exp(rng.normal(0, 0.05, 3))))
+    return Volume(scan.array, affine), LabelMap(labels.array, affine)
 
 
 def train_coarse(
