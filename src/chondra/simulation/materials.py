@@ -40,7 +40,7 @@ PROPERTIES = {
     Material.MARROW: (0.025, 900, 40, 0.85),
     Material.OEDEMA: (0.68, 1500, 90, 0.25),
     Material.MENISCUS: (0.52, 950, 12, 0.0),
-    Material.DEEP_CARTILAGE: (0.72, 1000, 31, 0.0),
+    Material.DEEP_CARTILAGE: (0.76, 1000, 33, 0.0),
     Material.SUPERFICIAL_CARTILAGE: (0.85, 1200, 45, 0.0),
 }
 FAT_T1_MS = 370.0

@@ -30,7 +30,7 @@ class Phantom:
 def random_phantom(knee: Knee, severity: float, rng: np.random.Generator) -> Phantom:
     """``knee`` in a random posture, with random disease up to ``severity`` (0 to 1)."""
     # The shapes come from older knees, so a healthy one has more cartilage than they do.
-    knee = flexed(rescaled_cartilage(knee, rng.uniform(0.95, 1.55) - 0.3 * severity), rng.triangular(-6, 3, 28))
+    knee = flexed(rescaled_cartilage(knee, rng.uniform(0.85, 1.45) - 0.25 * severity), rng.triangular(-6, 3, 28))
     return build_phantom(knee, random_disease(knee, severity, rng), rng)
 
 

@@ -53,13 +53,13 @@ def random_look(rng: np.random.Generator) -> Look:
         trabeculae=rng.uniform(0.03, 0.2),
         physis=rng.uniform(0, 0.5),
         cortex_mm=rng.uniform(0.1, 0.9),
-        plate_mm=rng.uniform(0.3, 2.1),
+        plate_mm=0.1 + 1.6 * rng.uniform(0, 1) ** 2,
         shaft_cortex_mm=rng.uniform(1.0, 3.5),
         periosteum_mm=rng.uniform(-0.4, 0.8),
-        dark_base=rng.uniform(0, 1) ** 2 * 0.4,
-        wet_surface=rng.uniform(-0.2, 0.45),
+        dark_base=rng.uniform(0, 1) ** 3 * 0.4,
+        wet_surface=rng.uniform(-0.4, 0.4),
         mottling=rng.uniform(0.03, 0.16),
-        surface_line=rng.uniform(0, 1) ** 2 * 0.55,
+        surface_line=rng.uniform(0, 1) * 0.6,
         synovitis=rng.uniform(-0.8, 0.8),
         meniscal_signal=rng.uniform(-0.5, 0.15),
     )
@@ -250,8 +250,10 @@ def _render(
                             shell = look.cortex_mm + (look.plate_mm - look.cortex_mm) * _unit(thickness)
                             shell = (shell + look.shaft_cortex_mm * shaft) * (1 + 0.3 * patchy)
                             marrow = _marrow_signal(signals, look, lesions, bone, x, y, z, fine, patchy)
-                            signal = _mix(signal, signals[Material.CORTEX.value], 0.5 - distance * sharpness)
-                            signal = _mix(signal, marrow, 0.5 - (distance + shell) * sharpness)
+                            # Of the part of the voxel that is in bone, a thin shell is only a small share.
+                            in_bone, deeper = _unit(0.5 - distance * sharpness), 0.5 - (distance + shell) * sharpness
+                            inside = _mix(signals[Material.CORTEX.value], marrow, _unit(deeper) / max(in_bone, 1e-3))
+                            signal = _mix(signal, inside, in_bone)
                         if depth == 0 and distance < thickness:
                             labels[i, j, k] = 2 * bone + (1 if distance < 0 else 2)
                         elif depth == 0 and fields[MENISCUS] < 0:

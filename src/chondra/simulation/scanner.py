@@ -70,8 +70,8 @@ def scan_phantom(
         smooth_noise(grid, 60.0, rng) * np.float32(rng.uniform(0.1, 0.45) * max(1 - sequence.fat_signal, 0))
     )
     fat_shift = np.roll([0, 0, rng.normal(0, 0.5) / sequence.pixel_mm], -rng.integers(2))
-    resolution_mm = rng.uniform(0.35, 0.95 if sequence.kind == "spin-echo" else 0.65) * rng.uniform(0.85, 1.15, 2)
-    blur = [_point_spread(min(sequence.pixel_mm / size, 1), rng.uniform(1.5, 6)) for size in resolution_mm]
+    resolution_mm = rng.uniform(0.35, 1.05 if sequence.kind == "spin-echo" else 0.65) * rng.uniform(0.85, 1.15, 2)
+    blur = [_point_spread(min(sequence.pixel_mm / size, 1), rng.uniform(1.5, 8)) for size in resolution_mm]
     noise = np.float32(sequence.noise * rng.uniform(0.6, 1.4))
     noise_gain = float(np.prod([np.linalg.norm(kernel) for kernel in blur]))
     to_file = grid.affine[:, [2, 1, 0, 3]]
