@@ -25,7 +25,7 @@ from chondra.tissues import BONES, Tissue
 
 SEED = 2010
 COARSE = Schedule(steps=9000, batch=4, rate=0.01, pool=700, first_pool=40, renewal_steps=5)
-FINE = Schedule(steps=22000, batch=16, rate=0.01, pool=200, first_pool=20, renewal_steps=25)
+FINE = Schedule(steps=17000, batch=16, rate=0.01, pool=200, first_pool=20, renewal_steps=25)
 COARSE_MIXED = Schedule(steps=600, batch=4, rate=0.003, pool=700, first_pool=36, renewal_steps=5)
 FINE_MIXED = Schedule(steps=2000, batch=16, rate=0.002, pool=200, first_pool=36, renewal_steps=30)
 COARSE_SCANS, FINE_SCANS = ((0.9, 1.2), (130, 190)), ((0.36, 0.7), (105, 140))  # ranges of pixel and field, in mm

@@ -1,9 +1,12 @@
 """How inner loops are compiled."""
 
+import logging
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.event import Listener, register
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,3 +22,21 @@ def compiled(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile into each caller, which spares the reference counting of array arguments."""
     return cast(Function, numba.njit(inline="always", fastmath=_FAST_MATH, error_model="numpy")(function))
+
+
+class _Announcer(Listener):
+    """Says, once, why a first run is slow."""
+
+    def on_start(self, event: object) -> None:
+        _announce()
+
+    def on_end(self, event: object) -> None:
+        pass
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("chondra.compiled").info("Compiling for this computer. This is needed once, and takes a moment.")
+
+
+register("numba:compile", _Announcer())

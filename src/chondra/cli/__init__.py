@@ -1,5 +1,6 @@
 """The ``chondra`` command. Each subcommand is a thin call of the public function of the same name."""
 
+import logging
 import sys
 
 import typer
@@ -24,6 +25,9 @@ for command in (
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    compiling, printer = logging.getLogger("chondra.compiled"), logging.StreamHandler(sys.stdout)
+    compiling.setLevel(logging.INFO)
+    compiling.addHandler(printer)
     try:
         with collected_notes() as notes:
             status = app(arguments or ["--help"], prog_name="chondra", standalone_mode=False)
@@ -35,6 +39,8 @@ def main(arguments: list[str] | None = None) -> None:
         status = _refuse(str(error), 1)
     except typer.TyperException as error:
         status = _refuse(f"{error.format_message()} See --help.", 2)
+    finally:
+        compiling.removeHandler(printer)
     sys.exit(status or 0)
 
 
