@@ -80,4 +80,4 @@ def test_the_experiment_covers_all_variants(dataset, tmp_path):
     scores = chondra.crossval(dataset, tmp_path, method="asm", starts=3)
     assert scores["variant"].nunique() == 12
     assert scores.groupby("variant")["dice"].mean().max() > 0.65
-    assert "ANOVA" in (tmp_path / "table.txt").read_text(encoding="utf-8")
+    assert pd.read_csv(tmp_path / "comparisons.csv")["anova_p"].min() < 0.05

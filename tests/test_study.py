@@ -83,6 +83,13 @@ def test_reruns_skip_finished_work_and_keep_corrections(scan_file, tmp_path):
     assert np.array_equal(chondra.read_labels(case.labels).array, edited.array)
 
 
+def test_labels_that_were_there_before_are_kept(knee, scan_file, tmp_path):
+    chondra.write_volume(knee.labels, tmp_path / "knee" / "labels.nii.gz")
+    chondra.analyze(scan_file, tmp_path)
+    (kept,) = (tmp_path / "knee").glob("earlier-*")
+    assert np.array_equal(chondra.read_labels(kept).array, knee.labels.array)
+
+
 def test_inputs_with_one_name_do_not_collide(knee, scan_file, tmp_path):
     for name in "ab":
         chondra.write_volume(knee.scan.with_array(knee.scan.array + ord(name)), tmp_path / "in" / name / "knee.nii")

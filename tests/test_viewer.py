@@ -27,6 +27,7 @@ def test_correcting_in_a_window(scan_file, tmp_path):
 
 def drive(scan, study):
     import napari
+    from qtpy.QtWidgets import QApplication
 
     from chondra.segmentation.asm.landmarks import outline_of
     from chondra.viewer.session import Session
@@ -46,6 +47,8 @@ def drive(scan, study):
         panel.ends.add((index, start.shape[1] - 1 - end.imag, end.real))
     assert (start[panel.contour.data > 0] == 2).mean() > 0.7
     viewer.window.resize(1350, 850)
+    QApplication.processEvents()
+    assert panel.native.isVisible()
     viewer.screenshot(study / "window.png", canvas_only=False, flash=False)
     panel.buttons["Keep the contour"].native.click()
 

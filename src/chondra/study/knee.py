@@ -11,6 +11,7 @@ import pandas as pd
 
 from chondra.errors import InputError, concerning
 from chondra.io.options import Reading
+from chondra.io.output import atomic
 from chondra.io.protocol import Protocol
 from chondra.io.scans import Acquisition, read_acquisition
 from chondra.io.volumes import write_volume
@@ -93,6 +94,14 @@ def _clear(folder: Path, earlier: Record) -> None:
             (folder / name).unlink()
 
 
+def _write_labels(labels: LabelMap, path: Path) -> None:
+    """Labels that are there already, and that no record knows, may be somebody's work: they are moved aside."""
+    with atomic(path) as scratch:
+        write_volume(labels, scratch)
+        if (unknown := file_digest(path)) not in ("", file_digest(scratch)):
+            path.replace(path.with_name(f"earlier-{unknown[:8]}-{path.name}"))
+
+
 @lru_cache(1)
 def _model(path: Path | None, digest: str) -> Model:
     return load_model(path)
@@ -108,7 +117,7 @@ def _analysed(
         with concerning(entry.paths[0]):
             model = _model(settings.model, settings.model_digest)
             result = model.segmentation(found.scan, may_turn=not reading.get("orientation"))
-        write_volume(LabelMap(result.labels.array, found.stored.affine), folder / "labels.nii.gz")
+        _write_labels(LabelMap(result.labels.array, found.stored.affine), folder / "labels.nii.gz")
     except InputError:
         if corrected is None:
             raise

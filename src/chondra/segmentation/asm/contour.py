@@ -26,6 +26,9 @@ _CLOSEST_MM = 15.0
 _FARTHEST_MM = 110.0
 
 
+_LEAST_AREA_SHARE = 0.25  # of the clicked band; past a condyle's side, only scraps are found
+
+
 @dataclass(frozen=True)
 class Contour:
     """``landmarks`` is (slices, 42, 3), in the scan's voxel indices; the clicked slice comes first."""
@@ -85,7 +88,7 @@ class Contourer:
         return clicks, first
 
     def _followed(self, start: Section, outline: Outline, index: int, step: int) -> dict[int, tuple[Section, Outline]]:
-        found = {}
+        found, least = {}, _LEAST_AREA_SHARE * _area(outline)
         mirrored = start.grid.affine[:3, 1] @ self._ordered.affine[:3, 1] < 0
         for number in range(index + step, self._ordered.array.shape[0] if step > 0 else -1, step):
             if np.ptp(self._ordered.array[number]) == 0:
@@ -93,11 +96,16 @@ class Contourer:
             section = Section.of(self._ordered, number)
             section = section.mirrored if mirrored else section
             fit = self._model.tracer(section).follow(outline)
-            if not fit.converged:
+            if not fit.converged or _area(fit.outline) < least:
                 break
             outline = fit.outline
             found[number] = section, outline
         return found
+
+
+def _area(outline: Outline) -> float:
+    corners = outline.polygon
+    return float(abs((corners.conj() * np.roll(corners, 1)).imag.sum()) / 2)
 
 
 def contour(
