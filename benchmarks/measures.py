@@ -86,14 +86,16 @@ def all_masks():
 
     print(f"side: {as_stored.sum()} and, mirrored, {sum(in_threads(mirror_is_right, unseen))} of {len(unseen)} right")
     expert = pd.read_csv(DATA / "oai_expert_readings.csv")
-    ours = table.loc[expert["mask"].str.extract(r"/(\w+)\.")[0]].reset_index()
+    ours = table.loc[expert["mask"].str.extract(r"/(\w+)\.")[0]].set_axis(expert.index)
     for column in (f"{plate}_{name}" for plate in ("MT", "LT") for name in ("VC", "tAB", "ThCtAB_aMe")):
         print(
             f"{column}: r {ours[column].corr(expert[column]):.2f}, ratio {(ours[column] / expert[column]).mean():.2f}"
         )
     views = {view: table.filter(like=view, axis=0).rename(index=lambda c: int(c[:7])) for view in ("sag", "cor", "axi")}
     grades = pd.read_csv(DATA / "oai_three_view_masks" / "subjects.csv", index_col="subject")
-    print(views["cor"]["MFTC_ThCtAB_aMe"].groupby(grades["medial_narrowing"]).agg(["mean", "count"]).round(2))
+    medial, lateral = views["cor"]["MFTC_ThCtAB_aMe"], views["cor"]["LFTC_ThCtAB_aMe"]
+    by_grade = pd.DataFrame({"MFTC": medial, "MFTC - LFTC": medial - lateral}).groupby(grades["medial_narrowing"])
+    print(by_grade.agg(["mean", "count"]).round(2))
     for view in ("sag", "axi"):
         difference = views[view][THICKNESS] - views["cor"][THICKNESS]
         r = views[view][THICKNESS].corrwith(views["cor"][THICKNESS])

@@ -64,7 +64,7 @@ def test_every_problem_is_listed_before_training(dataset, tmp_path, refused):
     chondra.write_volume(second.with_array(second.array[1:]), folder / "labels-002.nii.gz")
     (folder / "labels-003.nii.gz").unlink()
     line = refused("train", folder, "--method", "patchcut", "-o", tmp_path / "model.zip")
-    assert all(words in line for words in ("does not follow the edges", "not on the grid", "no partner"))
+    assert all(words in line for words in ("does not lie on the knee", "not on the grid", "no partner"))
 
 
 def test_visits_of_one_subject_stay_in_one_fold(tmp_path):

@@ -6,20 +6,21 @@ import numpy as np
 
 from chondra.anatomy.pose import bone_distances, find_any_pose
 from chondra.anatomy.shape_model import built_in_shapes
-from chondra.arrays import Array, Floats
+from chondra.arrays import Array, Mask
 from chondra.errors import InputError, concerning
 from chondra.io.datasets import Case
 from chondra.io.labels import is_croppable, read_stored_labels
 from chondra.io.pictures import is_picture
 from chondra.io.scans import check_is_mri, read_scan
 from chondra.sampling.separable import regrid
-from chondra.segmentation.intensity import normalised
-from chondra.tissues import BONES, CARTILAGE_OF, Tissue
+from chondra.segmentation.network.model import built_in_model
+from chondra.segmentation.survey import survey
+from chondra.tissues import BONES, CARTILAGE_OF
 from chondra.volume import LabelMap, Volume
 from chondra.work import in_threads
 
-_EDGE_VOXEL_MM = 1.5
-_LEAST_EDGE_CONTRAST = 1.4
+_FLIPS = [tuple(slice(None, None, step) for step in steps) for steps in product((1, -1), repeat=3)]
+_LEAST_OVERLAP, _LEAST_THIN_OVERLAP, _CLEARLY_BETTER = 0.8, 0.5, 0.04
 
 
 def read_pair(case: Case) -> tuple[Volume, LabelMap]:
@@ -59,53 +60,55 @@ def check_cases(cases: list[Case]) -> None:
 
 def _problem(case: Case) -> str | None:
     try:
-        scan, labels = read_pair(case)
+        scan, labels = read_case(case)
         counts = np.bincount(labels.array[::2, ::2, ::2].ravel(), minlength=8)
         with concerning(case.labels):
             if not labels.array.any():
                 raise InputError("is empty; label it, or remove the case")
             if any(0 < counts[bone] < counts[CARTILAGE_OF[bone]] for bone in BONES):
                 raise InputError("has more cartilage than bone; give the data set's --label-scheme")
-            if not _sits_on(_small(normalised(scan)), _small(labels.mask(*_outlined(labels)))):
-                raise InputError(f"does not follow the edges of {case.image.name}; check the pairing and any flips")
+            if not _sits_on(labels, scan):
+                raise InputError(f"does not lie on the knee in {case.image.name}; check the pairing and any flips")
     except InputError as error:
         return str(error)
     return None
 
 
-def _outlined(labels: LabelMap) -> list[Tissue]:
-    present = labels.tissues()
-    return [tissue for tissue in present if tissue in BONES] or present
+def _sighted(scan: Volume) -> Mask | None:
+    """Where the built-in model sees one knee's tissues, coarsely, in the scan's storage order."""
+    try:
+        turn, knees = survey(scan, built_in_model().locator(), may_turn=True)
+    except InputError:
+        return None
+    turned = scan.moved(turn)
+    return LabelMap.from_upright(knees[0].labels.array, turned).array > 0 if len(knees) == 1 else None
 
 
-def _small(volume: Volume) -> Floats:
-    return regrid(volume, volume.grid.respaced(np.maximum(volume.spacing, _EDGE_VOXEL_MM))).array
+def _overlaps(array: Array, scan: Volume, sighted: Mask) -> list[float]:
+    """For each of ``_FLIPS``, the share of the labels that lies on the knee."""
+    mask = Volume(array > 0, scan.affine)
+    small = regrid(mask, mask.grid.respaced(scan.spacing * array.shape / sighted.shape)).array
+    return [float(small[flip][sighted].sum() / max(small.sum(), 1e-9)) for flip in _FLIPS]
 
 
-def _sits_on(image: Floats, mask: Floats) -> bool:
-    """Whether the mask follows the image's edges, and would not do so clearly better if flipped or shifted."""
-    rivals = [moved for n in range(3) for moved in (np.flip(mask, n), np.roll(mask, 3, n), np.roll(mask, -3, n))]
-    least = max(_LEAST_EDGE_CONTRAST, *(0.8 * _edge_contrast(image, rival) for rival in rivals))
-    return _edge_contrast(image, mask) > least
-
-
-def _edge_contrast(image: Floats, mask: Floats) -> float:
-    """How much stronger the image's edges are along the mask's outline than a few millimetres to either side."""
-    on = off = 1e-9
-    for axis in range(3):
-        edges, outline = np.diff(image, axis=axis) ** 2, np.abs(np.diff(mask, axis=axis))
-        on += float((edges * outline).sum())
-        off += sum(float((np.roll(edges, shift, axis) * outline).sum()) for shift in (-4, 4)) / 2
-    return on / off
+def _sits_on(labels: LabelMap, scan: Volume) -> bool:
+    """True too if the built-in model makes nothing of the scan, which may be why the user is training."""
+    if (sighted := _sighted(scan)) is None:
+        return True
+    own, *flipped = _overlaps(labels.array, scan, sighted)
+    least = _LEAST_OVERLAP if set(labels.tissues()) & set(BONES) else _LEAST_THIN_OVERLAP
+    return own > max(least, max(flipped) - _CLEARLY_BETTER)
 
 
 def _best_laid(array: Array, scan: Volume) -> LabelMap | None:
-    """Labels with no usable header, in the axis order and flips that best follow the scan's edges."""
-    image, trials = _small(normalised(scan)), []
-    for order in permutations(range(3)):
-        if array.transpose(order).shape == scan.array.shape:
-            mask = _small(LabelMap(array.transpose(order), scan.affine).mask(*BONES))
-            for steps in product((1, -1), repeat=3):
-                flips = tuple(slice(None, None, step) for step in steps)
-                trials.append((_edge_contrast(image, mask[flips]), array.transpose(order)[flips]))
-    return LabelMap(max(trials, key=lambda trial: trial[0])[1], scan.affine) if trials else None
+    """Labels with no usable header, in the axis order and flips that best lay them on the scan's knee."""
+    orders = [array.transpose(order) for order in permutations(range(3))]
+    orders = [ordered for ordered in orders if ordered.shape == scan.array.shape]
+    if not orders or (sighted := _sighted(scan)) is None:
+        return None
+    trials = [
+        (share, ordered[flip])
+        for ordered in orders
+        for flip, share in zip(_FLIPS, _overlaps(ordered, scan, sighted), strict=True)
+    ]
+    return LabelMap(max(trials, key=lambda trial: trial[0])[1], scan.affine)
