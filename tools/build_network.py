@@ -74,7 +74,8 @@ def with_real_scans(start, paths, work, checkpoints):
     coarse, fine = coarse_network().load_onnx(start.coarse), fine_network().load_onnx(start.fine)
     train_coarse(coarse, partial(mixed, 2 * 10**6, COARSE_SCANS), COARSE_MIXED, TISSUES, checkpoints, SEED)
     train_fine(fine, coarse, partial(mixed, 3 * 10**6, FINE_SCANS), FINE_MIXED, TISSUES, checkpoints, SEED)
-    return NetworkModel(coarse.to_onnx(), fine.to_onnx(), tuple(TISSUES), {})
+    # The real scans all have bright fat, and a fine network that has seen them is worse where it is suppressed.
+    return replace(start, coarse=coarse.to_onnx(), bright_fat=fine.to_onnx())
 
 
 def main(work):

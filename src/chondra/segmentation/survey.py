@@ -16,7 +16,7 @@ from chondra.segmentation.network.inputs import COARSE_VOXEL_MM, coarse_input, c
 from chondra.tissues import BONES, CARTILAGE_OF, CLASS_COUNT, Tissue
 from chondra.volume import QUARTER_TURNS, Box, LabelMap, Volume
 
-_SURE_MISFIT_MM = 1.0  # a scan that lies the wrong way never fits this well
+_SURE_MISFIT_MM = 1.08  # a scan that lies the wrong way never fits this well
 _WORST_MISFIT_MM, _WORST_TURNED_MM = 1.35, 1.15
 _FITTED_TURNS = 8
 _LEAST_CONFIDENCE = 0.87

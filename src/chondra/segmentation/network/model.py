@@ -13,13 +13,14 @@ from scipy import ndimage
 from chondra.arrays import Array, Floats
 from chondra.io.archive import PACKAGE_DATA, Archive, read_archive, write_archive
 from chondra.sampling.separable import axis_weights
+from chondra.sampling.trilinear import sample
 from chondra.segmentation.intensity import with_signal
 from chondra.segmentation.models import Model
 from chondra.segmentation.network.inputs import SIZE_MULTIPLE, Slices, fine_input
 from chondra.segmentation.network.runtime import Network
 from chondra.segmentation.survey import Coarse, Sighting
 from chondra.segmentation.tidy import tidied
-from chondra.tissues import BONES, CLASS_COUNT, Tissue
+from chondra.tissues import BONES, CARTILAGE_OF, CLASS_COUNT, Tissue
 from chondra.volume import LabelMap, Volume, bounding_box, transform_points
 from chondra.work import core_count, in_threads
 
@@ -31,12 +32,13 @@ _CONTEXT = 8  # prior pixels
 
 @dataclass(frozen=True)
 class NetworkModel(Model):
-    """``coarse`` and ``fine`` are ONNX graphs; ``tissues`` are those that the model reports."""
+    """``tissues`` are those that the model reports. ``bright_fat`` replaces ``fine`` where fat is not suppressed."""
 
-    coarse: bytes
+    coarse: bytes  # ONNX graphs
     fine: bytes
     tissues: tuple[Tissue, ...]
     provenance: dict[str, Any]
+    bright_fat: bytes | None = None
 
     def locator(self) -> Coarse:
         return Network(self.coarse, core_count())
@@ -44,7 +46,7 @@ class NetworkModel(Model):
     def draw(self, knee: Sighting) -> Array:
         image, slices = knee.image, fine_input(knee.image, knee.probabilities)
         labels = np.zeros(image.array.shape, np.uint8)
-        in_threads(partial(_draw, slices, Network(self.fine, 1), image, labels), range(len(slices.images)))
+        in_threads(partial(_draw, slices, Network(self.fine_for(knee), 1), image, labels), range(len(slices.images)))
         _confine(labels, knee)
         labels *= with_signal(image.with_array(image.array[::3, ::3]), image.grid)
         labels = tidied(LabelMap(labels, image.affine)).array
@@ -52,15 +54,27 @@ class NetworkModel(Model):
             labels[labels == tissue] = 0
         return labels
 
+    def fine_for(self, knee: Sighting) -> bytes:
+        image, labels = knee.image, knee.labels
+        bone, cartilage = (
+            sample(image, transform_points(labels.affine, np.argwhere(np.isin(labels.array, tissues))))
+            for tissues in (BONES, list(CARTILAGE_OF.values()))
+        )
+        return self.bright_fat if self.bright_fat and cartilage.size and bone.mean() > cartilage.mean() else self.fine
+
     def save(self, path: str | Path) -> None:
         settings = {"tissues": [tissue.key for tissue in self.tissues]}
         graphs = {"coarse.onnx": self.coarse, "fine.onnx": self.fine}
+        graphs |= {"bright_fat.onnx": self.bright_fat} if self.bright_fat else {}
         write_archive(Archive("network", settings, self.provenance, files=graphs), Path(path))
 
     @classmethod
     def from_archive(cls, archive: Archive) -> NetworkModel:
         tissues = tuple(Tissue[key.upper()] for key in archive.settings["tissues"])
-        return cls(archive.files["coarse.onnx"], archive.files["fine.onnx"], tissues, archive.provenance)
+        graphs = archive.files
+        return cls(
+            graphs["coarse.onnx"], graphs["fine.onnx"], tissues, archive.provenance, graphs.get("bright_fat.onnx")
+        )
 
 
 @cache

@@ -9,10 +9,12 @@ import numpy as np
 from chondra.errors import InputError
 from chondra.io.datasets import Case
 from chondra.segmentation.cases import read_case
+from chondra.segmentation.intensity import normalised
 from chondra.segmentation.network.model import NetworkModel, built_in_model
 from chondra.segmentation.network.training.optimise import Schedule
 from chondra.segmentation.network.training.stages import stretched, train_coarse, train_fine
 from chondra.segmentation.network.training.unet import coarse_network, fine_network
+from chondra.segmentation.survey import sight
 from chondra.volume import LabelMap, Volume
 
 _RATE = 0.003
@@ -36,7 +38,8 @@ def fine_tune(cases: list[Case], steps: int, checkpoints: Path, seed: int) -> Ne
     def source(number: int) -> tuple[Volume, LabelMap]:
         return stretched(*read(cases[order[number % len(cases)]]), np.random.default_rng([seed, number]))
 
-    coarse, fine = coarse_network().load_onnx(start.coarse), fine_network().load_onnx(start.fine)
+    nearest = start.fine_for(sight(normalised(read(cases[0])[0].upright()), start.locator()))
+    coarse, fine = coarse_network().load_onnx(start.coarse), fine_network().load_onnx(nearest)
     first = min(len(cases), 16)
     coarse_steps = max(steps // _FINE_STEPS_PER_COARSE, 1)
     train_coarse(coarse, source, Schedule(coarse_steps, 4, _RATE, 100, first, 4), tissues, folder, seed)
