@@ -28,9 +28,9 @@ def spoiled(scan, truth, rng):
     yield "clean", scan, truth
     turn = QUARTER_TURNS[rng.integers(1, 24)]
     yield "turned", scan.moved(turn), truth.moved(turn)
-    for size in (4, 12):
+    for size in (1, 2, 4):
         yield f"motion{size}", shaken(scan, size, rng), truth
-    for level in (1.2, 2.5):
+    for level in (0.35, 0.6, 1.2):
         noise = rng.normal(0, level * np.percentile(scan.array, 90), (2, *scan.array.shape))
         yield f"noise{level}", scan.with_array(np.hypot(scan.array + noise[0], noise[1]).astype(np.float32)), truth
     axis = rng.integers(3)

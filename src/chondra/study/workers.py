@@ -5,6 +5,7 @@ import os
 import queue
 import signal
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -61,6 +62,7 @@ def _locally(
 ) -> Iterator[tuple[int, Result | str]]:
     from loky import ProcessPoolExecutor
 
+    warnings.filterwarnings("ignore", "A worker was restarted")  # routine: a first knee loads the libraries
     threads = str(max(core_count() // count, 1))
     names = ("CHONDRA_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
     # A pool fails all its work when one process dies, so each process is a pool of its own.

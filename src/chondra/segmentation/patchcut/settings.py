@@ -9,7 +9,7 @@ from chondra.segmentation.options import BoneSource, Preset
 class Settings:
     """Sizes are in millimetres: (across slices, in plane)."""
 
-    bones: BoneSource = "mincut"
+    bones: BoneSource = "network"
     kept_translations: int = 24
     flexions_deg: tuple[float, ...] = (0, -20, 20)
     extend_shafts: bool = True
