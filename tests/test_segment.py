@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,12 +14,31 @@ from scipy import ndimage
 
 import chondra
 from chondra import Tissue, Volume
+from chondra.anatomy.shape_model import built_in_shapes
 from chondra.segmentation.network.model import BUILT_IN_PATH
+from chondra.simulation.disease import Disease, random_spots
+from chondra.simulation.phantom import build_phantom
+from chondra.simulation.posture import flexed
+from chondra.simulation.scanner import random_placement, scan_phantom
+from chondra.simulation.sequences import SEQUENCES, material_signals
 
 
 def test_the_built_in_model_finds_every_tissue(knee, segmented):
     least = dict(zip(Tissue, (0.96, 0.8, 0.96, 0.78, 0.92, 0.8, 0.7), strict=True))
     assert {t: score for t in Tissue if (score := dice(segmented, knee.labels, t)) < least[t]} == {}
+
+
+def test_cartilage_is_not_painted_over_bare_bone():
+    rng, sequence = np.random.default_rng(0), replace(SEQUENCES["dess"], slice_mm=1.5, pixel_mm=0.45)
+    shape = flexed(built_in_shapes().mean, 0)
+    placement, signals = random_placement(sequence, "sagittal", "right", rng), material_signals(sequence, 0, rng)
+    scanned = []
+    for defects in (random_spots(shape, 8, (4, 4), (1.8, 9), rng), ()):
+        phantom = build_phantom(shape, Disease(defects=defects), np.random.default_rng(1))
+        scanned.append(scan_phantom(phantom, sequence, signals, placement, np.random.default_rng(2)))
+    ((scan,), pitted), (_, intact) = scanned
+    holes = np.isin(intact.array, (2, 4, 6)) & (pitted.array == 0)
+    assert np.isin(chondra.load_model().segment(scan).array[holes], (2, 4, 6)).mean() < 0.45
 
 
 def test_the_built_in_model_on_a_real_knee(data):

@@ -1,5 +1,6 @@
 """Scans far more varied than any one protocol gives, to train models that suit all of them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -21,9 +22,10 @@ def varied_scan(
     field_mm: tuple[float, float],
     rng: np.random.Generator,
     plane: Plane | None = None,
+    shares: Mapping[str, float] = _SHARES,
 ) -> tuple[Volume, LabelMap]:
     """A scan with a random contrast, plane, side and slice thickness, and pixel and field in these ranges."""
-    sequence = _varied_sequence(rng.uniform(*pixel_mm), rng)
+    sequence = _varied_sequence(rng.uniform(*pixel_mm), shares, rng)
     placement = random_placement(
         sequence,
         plane or PLANES[rng.choice(3, p=(0.72, 0.16, 0.12))],
@@ -37,8 +39,8 @@ def varied_scan(
     return scan, labels
 
 
-def _varied_sequence(pixel_mm: float, rng: np.random.Generator) -> Sequence:
-    sequence = SEQUENCES[rng.choice(list(_SHARES), p=list(_SHARES.values()))]
+def _varied_sequence(pixel_mm: float, shares: Mapping[str, float], rng: np.random.Generator) -> Sequence:
+    sequence = SEQUENCES[rng.choice(list(shares), p=list(shares.values()))]
     thin = rng.random() < (0.12 if sequence.kind == "spin-echo" else 0.85)
     stretch = np.exp(rng.uniform(-0.4, 0.4, 4))
     echo_ms = sequence.echo_times_ms[0] * stretch[0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -27,18 +27,22 @@ from chondra.work import core_count, in_threads
 BUILT_IN_PATH = PACKAGE_DATA / "network.zip"
 _LIKELY = 25  # of 255
 _POSSIBLE, _REACH_VOXELS = 0.05, 5
+_THIN_SLICE_MM = 2.05
 _CONTEXT = 8  # prior pixels
 
 
 @dataclass(frozen=True)
 class NetworkModel(Model):
-    """``tissues`` are those that the model reports. ``bright_fat`` replaces ``fine`` where fat is not suppressed."""
+    """``tissues`` are those that the model reports.
+
+    ``specialists`` replace ``fine`` on some scans: ``bright_fat`` ones, and fat-suppressed ``thin_slices``.
+    """
 
     coarse: bytes  # ONNX graphs
     fine: bytes
     tissues: tuple[Tissue, ...]
     provenance: dict[str, Any]
-    bright_fat: bytes | None = None
+    specialists: dict[str, bytes] = field(default_factory=dict)
 
     def locator(self) -> Coarse:
         return Network(self.coarse, core_count())
@@ -60,21 +64,21 @@ class NetworkModel(Model):
             sample(image, transform_points(labels.affine, np.argwhere(np.isin(labels.array, tissues))))
             for tissues in (BONES, list(CARTILAGE_OF.values()))
         )
-        return self.bright_fat if self.bright_fat and cartilage.size and bone.mean() > cartilage.mean() else self.fine
+        if cartilage.size and bone.mean() > cartilage.mean():
+            return self.specialists.get("bright_fat", self.fine)
+        return self.specialists.get("thin_slices", self.fine) if image.spacing.max() <= _THIN_SLICE_MM else self.fine
 
     def save(self, path: str | Path) -> None:
         settings = {"tissues": [tissue.key for tissue in self.tissues]}
         graphs = {"coarse.onnx": self.coarse, "fine.onnx": self.fine}
-        graphs |= {"bright_fat.onnx": self.bright_fat} if self.bright_fat else {}
+        graphs |= {f"{name}.onnx": graph for name, graph in self.specialists.items()}
         write_archive(Archive("network", settings, self.provenance, files=graphs), Path(path))
 
     @classmethod
     def from_archive(cls, archive: Archive) -> NetworkModel:
         tissues = tuple(Tissue[key.upper()] for key in archive.settings["tissues"])
-        graphs = archive.files
-        return cls(
-            graphs["coarse.onnx"], graphs["fine.onnx"], tissues, archive.provenance, graphs.get("bright_fat.onnx")
-        )
+        graphs = {name.removesuffix(".onnx"): graph for name, graph in archive.files.items()}
+        return cls(graphs.pop("coarse"), graphs.pop("fine"), tissues, archive.provenance, graphs)
 
 
 @cache

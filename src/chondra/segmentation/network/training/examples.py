@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from chondra.arrays import Array, Floats, Integers
 from chondra.sampling.separable import regrid
@@ -56,8 +57,9 @@ class FineExample:
 
     @classmethod
     def of(
-        cls, scan: Volume, labels: LabelMap, coarse: Callable[[Floats], Floats], rng: np.random.Generator
+        cls, scan: Volume, labels: LabelMap, coarse: Callable[[Floats], Floats], rng: np.random.Generator, bare: float
     ) -> "FineExample":
+        """``bare`` is the weight of patches centred where the coarse network wrongly expects cartilage."""
         image, labels = normalised(scan.upright()), labels.upright()
         slices = fine_input(image, coarse_probabilities(image, coarse))
         best, target = np.zeros(slices.grid.shape, np.float32), np.zeros(slices.grid.shape, np.uint8)
@@ -70,7 +72,9 @@ class FineExample:
         bone = np.isin(sparse, BONES)
         expected = slices.priors.max(axis=1) > 25
         places = [(sparse > 0) & ~bone, bone != np.roll(bone, 1, 1), expected != (sparse > 0), expected]
-        return cls(slices, target, _centres(places, (0.6, 0.15, 0.15, 0.1), rng) * (1, 2, 2))
+        holes = ndimage.minimum_filter(~np.isin(sparse, (2, 4, 6)), (1, 5, 5)) & (sparse == 0)
+        places.append(holes & (slices.priors[:, [1, 3, 5]].max(axis=1) > 110))
+        return cls(slices, target, _centres(places, (0.6, 0.15, 0.15, 0.1, bare), rng) * (1, 2, 2))
 
     def patch(self, rng: np.random.Generator) -> Patch:
         index, *centre = self.centres[rng.integers(len(self.centres))]

@@ -40,6 +40,7 @@ def train_fine(
     tissues: list[Tissue],
     checkpoints: Path,
     seed: int,
+    bare: float = 0.0,
 ) -> None:
     @torch.no_grad()
     def logits(image: Floats) -> Floats:
@@ -47,6 +48,6 @@ def train_fine(
         return np.asarray(coarse(tensor).contiguous().cpu().numpy())
 
     def example(number: int) -> FineExample:
-        return FineExample.of(*source(number), logits, np.random.default_rng([seed, number]))
+        return FineExample.of(*source(number), logits, np.random.default_rng([seed, number]), bare)
 
     optimise(network, example, schedule, tissues, checkpoints / "fine.npz", seed)
