@@ -93,8 +93,8 @@ def all_masks():
         )
     views = {view: table.filter(like=view, axis=0).rename(index=lambda c: int(c[:7])) for view in ("sag", "cor", "axi")}
     grades = pd.read_csv(DATA / "oai_three_view_masks" / "subjects.csv", index_col="subject")
-    medial, lateral = views["cor"]["MFTC_ThCtAB_aMe"], views["cor"]["LFTC_ThCtAB_aMe"]
-    by_grade = pd.DataFrame({"MFTC": medial, "MFTC - LFTC": medial - lateral}).groupby(grades["medial_narrowing"])
+    medial, central = views["cor"]["MFTC_ThCtAB_aMe"], views["cor"]["cMFTC_ThCtAB_aMe"]
+    by_grade = pd.DataFrame({"MFTC": medial, "cMFTC": central}).groupby(grades["medial_narrowing"])
     print(by_grade.agg(["mean", "count"]).round(2))
     for view in ("sag", "axi"):
         difference = views[view][THICKNESS] - views["cor"][THICKNESS]

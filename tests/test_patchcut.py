@@ -38,12 +38,16 @@ def test_branch_and_mincut_equals_exhaustive_search(seed):
     assert energies[branch_and_mincut(energy, priors.__getitem__, centres)[0]] == pytest.approx(min(energies), abs=1e-3)
 
 
+@pytest.fixture(scope="module")
+def unseen():
+    return chondra.simulate_knee("spgr", seed=99, pixel_mm=0.7, slice_mm=2.0, severity=0.1)
+
+
 @pytest.mark.parametrize(
     ("options", "bone", "cartilage"),
     [((), 0.95, 0.7), (("--bones", "mincut"), 0.93, 0.65), (("--preset", "paper"), 0.8, 0.35)],
 )
-def test_train_segment_and_evaluate(dataset, tmp_path, run, options, bone, cartilage):
-    unseen = chondra.simulate_knee("spgr", seed=99, pixel_mm=0.7, slice_mm=2.0, severity=0.1)
+def test_train_segment_and_evaluate(dataset, unseen, tmp_path, run, options, bone, cartilage):
     chondra.write_volume(unseen.scan, tmp_path / "scan.nii")
     assert (
         "pieces of its training scans"
