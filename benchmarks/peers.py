@@ -14,23 +14,16 @@ def read(path):
     return sitk.GetArrayFromImage(image), image.GetSpacing()[::-1]
 
 
-def kneeseg(scan, training_scan, training_labels):
-    """One pass of each of its two forests, trained on one knee at a third of the resolution; training is not timed."""
+def kneeseg(scan, labels):
+    """One pass of its bone forest alone: its cartilage forest needed over 20 GiB. Training is not timed."""
     from kneeseg.bone_rf import BoneClassifier
-    from kneeseg.rf_seg import CartilageClassifier
 
-    def masks(labels):
-        return {"femur": labels == 1, "tibia": labels == 3, "patella": labels == 5}
-
-    (image, spacing), (labels, _) = read(training_scan), read(training_labels)
-    image, labels, spacing = image[::3, ::3, ::3].astype("f4"), labels[::3, ::3, ::3], tuple(3 * s for s in spacing)
-    bone, cartilage = BoneClassifier(), CartilageClassifier()
-    bone.train([image], [labels], spacings=[spacing])
-    cartilage.train([image], [masks(labels)], [labels], spacings=[spacing])
+    (image, spacing), (truth, _) = read(scan), read(labels)
+    bone = BoneClassifier()
+    bone.train([image[::3, ::3, ::3].astype("f4")], [truth[::3, ::3, ::3]], spacings=[tuple(3 * s for s in spacing)])
     start = time.perf_counter()
     image, spacing = read(scan)
-    found, _ = bone.predict(image.astype("f4"), spacing=spacing)
-    cartilage.predict(image.astype("f4"), masks(found), spacing=spacing)
+    bone.predict(image.astype("f4"), spacing=spacing)
     return start
 
 

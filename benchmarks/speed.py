@@ -145,11 +145,11 @@ def training():
 def peers():
     if "PEERS_PYTHON" not in os.environ:
         return
-    (scan, labels), example = inputs("dess"), training_set(6)
+    scan, labels = inputs("dess")
     for name, *files in (
         ("surface-distance", INPUTS / "found-dess.nii.gz", labels),
         ("mskt", labels),
-        ("kneeseg", scan, example / "image-001.nrrd", example / "labels-001.nrrd"),
+        ("kneeseg", scan, labels),
     ):
         whole, printed = process(os.environ["PEERS_PYTHON"], Path(__file__).with_name("peers.py"), name, *files)
         print(

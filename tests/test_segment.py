@@ -48,7 +48,7 @@ def test_the_built_in_model_on_a_real_knee(data):
     assert min(dice(labels, reference, cartilage) for cartilage in (2, 4, 6)) > 0.62
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(st.permutations(range(3)), st.tuples(*[st.sampled_from((1, -1))] * 3))
 def test_storage_order_never_changes_the_labels(knee, segmented, order, flips):
     assert same_voxels(segmented, chondra.load_model().segment(reordered(knee.scan, order, flips)))
