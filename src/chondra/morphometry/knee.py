@@ -103,7 +103,7 @@ def _with_surfaces(knee: MeasuredKnee) -> MeasuredKnee:
         return replace(knee, pose=None, side=None, unmeasured=unmeasured, doubts=[reason], remarks=[])
     if labels.spacing.max() > THICK_SLICE_MM:
         knee.remarks.append(
-            f"slices of {labels.spacing.max():.2g} mm are too thick for accurate thickness, or to show small defects"
+            f"slices of {labels.spacing.max():.2g} mm are too thick for exact thickness or small defects"
         )
     bones = [bone for bone in distances if CARTILAGE_OF[bone] in present]
     surfaces = dict(zip(bones, in_threads(lambda bone: _surface(knee, bone), bones), strict=True))
