@@ -20,7 +20,7 @@ from chondra.morphometry.knee import FEMORAL_EXTENT_PERCENT, MeasuredKnee, Surfa
 from chondra.morphometry.maps import write_maps
 from chondra.morphometry.measure import write_measures
 from chondra.morphometry.mesh import nearest
-from chondra.morphometry.regions import BONE_OF, WHOLE
+from chondra.morphometry.regions import PLATES_OF, WHOLE
 from chondra.morphometry.statistics import knee_row
 from chondra.tissues import SIDES, Side, Tissue
 from chondra.volume import LabelMap, transform_points
@@ -57,7 +57,7 @@ def compare_visits(baseline: MeasuredKnee, followup: MeasuredKnee) -> Change:
         source, target = (baseline.distances[bone], baseline.pose), (followup.distances[bone], followup.pose)
         matrix, gap = registered(bone, source, target)
         if gap > _SAME_BONE_MM:
-            plates = [WHOLE[bone], *(plate for plate in BONE_OF if BONE_OF[plate] is bone)]
+            plates = [WHOLE[bone], *PLATES_OF[bone]]
             unmatched |= dict.fromkeys(plates, f"the {bone.words} differs by {gap:.1f} mm, so it may be another knee's")
             continue
         before[bone], after[bone], thickness[bone] = _shared(baseline.surfaces[bone], followup.surfaces[bone], matrix)

@@ -12,7 +12,7 @@ from chondra.arrays import Floats, Integers, Mask
 from chondra.errors import InputError
 from chondra.morphometry.layer import THICKEST_MM, Layer, cartilage_layer
 from chondra.morphometry.mesh import nearest
-from chondra.morphometry.regions import BONE_OF, WHOLE, parcellated, plates_at, within
+from chondra.morphometry.regions import BONE_OF, PLATES_OF, WHOLE, parcellated, plates_at, within
 from chondra.morphometry.subchondral import expected_at, footprint, subchondral
 from chondra.sampling.trilinear import sample
 from chondra.tissues import BONES, CARTILAGE_OF, Side, Tissue
@@ -108,7 +108,7 @@ def _with_surfaces(knee: MeasuredKnee) -> MeasuredKnee:
     bones = [bone for bone in distances if CARTILAGE_OF[bone] in present]
     surfaces = dict(zip(bones, in_threads(lambda bone: _surface(knee, bone), bones), strict=True))
     for bone in BONES:
-        plates, surface = [plate for plate in BONE_OF if BONE_OF[plate] is bone], surfaces.get(bone)
+        plates, surface = PLATES_OF[bone], surfaces.get(bone)
         if surface is None or not _explains_volume(surface):
             missing = [tissue.words for tissue in (bone, CARTILAGE_OF[bone]) if tissue not in present]
             reason = (

@@ -62,8 +62,9 @@ def cartilage_layer(labels: LabelMap, bone: Tissue, box: Box) -> Layer | None:
     share = mesh.smoothed(hit.astype(float), 1)
     covered = share > 0.5
     # Rays that graze the rim hold part of the layer; dividing by the share of hits gives it back.
-    outwards = np.where(covered, mesh.smoothed(length, 2) / np.maximum(mesh.smoothed(share, 1), 0.3), 0)
-    lift = mesh.smoothed(np.where(hit, start, 0), 2) / np.maximum(mesh.smoothed(share, 1), 0.3)
+    hits = np.maximum(mesh.smoothed(share, 1), 0.3)
+    outwards = np.where(covered, mesh.smoothed(length, 2) / hits, 0)
+    lift = mesh.smoothed(np.where(hit, start, 0), 2) / hits
     inner = mesh.points + normals * np.where(covered, lift, 0)[:, None]
     outer = inner + normals * outwards[:, None]
 

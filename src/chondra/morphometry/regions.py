@@ -3,7 +3,7 @@
 import numpy as np
 
 from chondra.arrays import Floats, Integers, Mask
-from chondra.tissues import Tissue
+from chondra.tissues import BONES, Tissue
 
 # The finest regions. A vertex's region is its place in this list; 0 is none.
 REGIONS = (
@@ -17,6 +17,7 @@ PLATES = SUBREGIONS | {name: (name,) for name in ("TrF", "pMF", "pLF", "P")}
 BONE_OF = {
     plate: Tissue.PATELLA if plate == "P" else Tissue.TIBIA if plate.endswith("T") else Tissue.FEMUR for plate in PLATES
 }
+PLATES_OF = {bone: [plate for plate in PLATES if BONE_OF[plate] is bone] for bone in BONES}
 WHOLE = {Tissue.FEMUR: "F", Tissue.TIBIA: "T", Tissue.PATELLA: "P"}
 _NOTCH_Y, _CONDYLE_END_Y, _CONDYLE_END_Z = -12.0, 20.0, 24.0
 _MIDLINE_X = {Tissue.FEMUR: 2.0, Tissue.TIBIA: 1.0}

@@ -9,7 +9,7 @@ from chondra.arrays import Floats, Mask
 from chondra.morphometry.columns import COMPARTMENTS, MEASURES
 from chondra.morphometry.knee import MeasuredKnee, Surface
 from chondra.morphometry.mesh import Mesh
-from chondra.morphometry.regions import BONE_OF, SUBREGIONS, WHOLE, plates_at, within
+from chondra.morphometry.regions import PLATES_OF, SUBREGIONS, WHOLE, plates_at, within
 from chondra.tissues import CARTILAGE_OF, Tissue
 from chondra.volume import bounding_box, transform_points
 
@@ -23,7 +23,7 @@ def knee_row(knee: MeasuredKnee) -> dict[str, Any]:
     unmeasured = dict(knee.unmeasured)
     for bone, surface in knee.surfaces.items():
         outer_areas = Mesh(surface.layer.outer, surface.layer.mesh.faces).areas
-        for plate in {WHOLE[bone], *(plate for plate in BONE_OF if BONE_OF[plate] is bone)} - unmeasured.keys():
+        for plate in {WHOLE[bone], *PLATES_OF[bone]} - unmeasured.keys():
             for region in (plate, *SUBREGIONS.get(plate, ())):
                 whole = region == WHOLE[bone] or surface.regions is None
                 chosen = surface.subchondral & (True if whole else within(np.asarray(surface.regions), region))

@@ -6,7 +6,7 @@ import numpy as np
 
 from chondra.arrays import Floats, Mask
 from chondra.morphometry.knee import MeasuredKnee
-from chondra.morphometry.regions import BONE_OF, SUBREGIONS, WHOLE, within
+from chondra.morphometry.regions import PLATES_OF, SUBREGIONS, WHOLE, within
 from chondra.relaxometry.mapping import NAMES, RelaxationMap
 from chondra.sampling.trilinear import resample
 from chondra.tissues import CARTILAGE_OF, Tissue
@@ -48,7 +48,7 @@ def regional_rows(
             layers |= {"deep": deep & (under >= 0), "superficial": ~deep & (under >= 0)}
             centres, vertices = surface.voxels
             seen = found.times.grid.contains(transform_points(matrices[bone], centres))
-            for plate in (plate for plate in BONE_OF if BONE_OF[plate] is bone and surface.regions is not None):
+            for plate in PLATES_OF[bone] if surface.regions is not None else ():
                 assert surface.regions is not None
                 for name in (plate, *SUBREGIONS.get(plate, ())):
                     regions[name] = within(surface.regions[under], name) & (under >= 0)

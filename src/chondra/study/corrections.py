@@ -17,6 +17,11 @@ def file_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
 
 
+def move_aside(path: Path) -> None:
+    """Keep a file that is about to be replaced, under a name made from its contents."""
+    path.replace(path.with_name(f"earlier-{file_digest(path)[:8]}-{path.name}"))
+
+
 @dataclass(frozen=True)
 class Correction:
     folder: Path
@@ -47,7 +52,7 @@ class Correction:
         """Take in labels that were edited in place. An earlier correction is kept under another name."""
         self.folder.mkdir(exist_ok=True)
         if self.labels.exists():
-            self.labels.replace(self.folder / f"earlier-{file_digest(self.labels)[:8]}-{self.labels.name}")
+            move_aside(self.labels)
         edited.replace(self.labels)
 
     def _pair_with(self, scan: Volume) -> None:

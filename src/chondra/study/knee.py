@@ -20,7 +20,7 @@ from chondra.morphometry.statistics import knee_row
 from chondra.notes import collected_notes, note
 from chondra.report.knee import write_failure, write_report
 from chondra.segmentation.models import Model, load_model
-from chondra.study.corrections import Correction, file_digest
+from chondra.study.corrections import Correction, file_digest, move_aside
 from chondra.study.inputs import Entry
 from chondra.study.quality import model_doubts, verdict
 from chondra.study.records import Record, Row, digest_of, read_record
@@ -98,8 +98,8 @@ def _write_labels(labels: LabelMap, path: Path) -> None:
     """Labels that are there already, and that no record knows, may be somebody's work: they are moved aside."""
     with atomic(path) as scratch:
         write_volume(labels, scratch)
-        if (unknown := file_digest(path)) not in ("", file_digest(scratch)):
-            path.replace(path.with_name(f"earlier-{unknown[:8]}-{path.name}"))
+        if file_digest(path) not in ("", file_digest(scratch)):
+            move_aside(path)
 
 
 @lru_cache(1)
