@@ -9,7 +9,7 @@ from phantoms import hole_area, mirrored, resampled, spherical_cap
 
 import chondra
 from chondra.anatomy.pose import bone_distances, find_any_pose
-from chondra.anatomy.shape_model import built_in_shapes
+from chondra.anatomy.shape_model import built_in_landmarks
 from chondra.morphometry.knee import measured_knees
 from chondra.morphometry.regions import within
 from chondra.morphometry.statistics import knee_row
@@ -50,6 +50,15 @@ def invariance():
         )
 
 
+def thick_slices():
+    """Every sixth slice of a DESS mask, 4.2 mm apart, against all of them."""
+    columns, errors = [*THICKNESS, *(f"{plate}_dABp" for plate in PLATES)], []
+    for labels in (chondra.read_labels(path).upright() for path in HELD_OUT_MASKS):
+        thick = chondra.LabelMap(labels.array[1::6], labels.affine @ np.diag([6, 1, 1, 1]))
+        errors.append(chondra.measure(thick)[columns] - chondra.measure(labels)[columns])
+    print(pd.concat(errors).agg(["mean", "std"]).round(2).T)
+
+
 def rim():
     """Strip the external subregion of a plate, so that the loss reaches the rim."""
     for part in ("eMT", "ecMF", "eLT"):
@@ -82,7 +91,7 @@ def all_masks():
 
     def mirror_is_right(path):
         distances = bone_distances(mirrored(chondra.read_labels(path)).upright(), 1.5)
-        return find_any_pose(distances, built_in_shapes().landmarks).side == "right"
+        return find_any_pose(distances, built_in_landmarks()).side == "right"
 
     print(f"side: {as_stored.sum()} and, mirrored, {sum(in_threads(mirror_is_right, unseen))} of {len(unseen)} right")
     expert = pd.read_csv(DATA / "oai_expert_readings.csv")
@@ -117,4 +126,4 @@ def relaxation():
 
 
 if __name__ == "__main__":
-    main(phantoms, invariance, rim, all_masks, visits, relaxation)
+    main(phantoms, invariance, thick_slices, rim, all_masks, visits, relaxation)

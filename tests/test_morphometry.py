@@ -80,6 +80,15 @@ def test_lost_cartilage_is_denuded_bone_not_less_bone(part):
     assert after["LT_ThCtAB_aMe"] == pytest.approx(before["LT_ThCtAB_aMe"], abs=0.01)
 
 
+def test_thick_slices_do_not_read_as_bare_bone():
+    thin = mean_knee()
+    thick = LabelMap(thin.array[1::6], thin.affine @ np.diag([6, 1, 1, 1]))
+    found, true = measured(thick), measured(thin)
+    for plate in ("cMF", "cLF"):
+        assert found[f"{plate}_dABp"] < true[f"{plate}_dABp"] + 4
+        assert found[f"{plate}_ThCtAB_aMe"] == pytest.approx(true[f"{plate}_ThCtAB_aMe"], abs=0.1)
+
+
 def test_what_cannot_be_measured_is_nan_with_a_reason(knee, row):
     upright = knee.labels.upright()
     array = upright.array

@@ -13,6 +13,7 @@ from chondra.arrays import Array, Floats
 from chondra.tissues import Tissue
 
 SAME_GRID_TOLERANCE_VOXELS = 0.05
+THICK_SLICE_MM = 2.05  # thicker than this is thick; a nominal 2 mm is not
 
 Box = tuple[slice, ...]
 

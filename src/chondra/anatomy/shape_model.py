@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ class ShapeModel:
     mean: Knee
     modes: Floats
 
-    @cached_property
+    @property
     def landmarks(self) -> dict[Tissue, Floats]:
         return {tissue: bone.landmarks for tissue, bone in self.mean.bones.items()}
 
@@ -64,12 +64,20 @@ def deformed(knee: Knee, landmarks: dict[Tissue, Floats]) -> Knee:
 
 
 @cache
+def built_in_landmarks() -> dict[Tissue, Floats]:
+    """Those of the mean knee, which load in a moment; its fields do not."""
+    arrays = read_archive(SHAPE_MODEL_PATH, "landmarks.npy").arrays
+    return {bone: arrays[f"{bone.key}/landmarks"] for bone in BONES}
+
+
+@cache
 def built_in_shapes() -> ShapeModel:
     """The model that ships with the package."""
     arrays = read_archive(SHAPE_MODEL_PATH).arrays
 
     def field(name: str) -> Volume:
-        return Volume(np.cumsum(arrays[name], axis=-1, dtype=np.float32) * _STORED_STEP_MM, KNEE_GRID.affine)
+        steps = np.cumsum(arrays[name], axis=-1, out=arrays[name])
+        return Volume(steps * np.float32(_STORED_STEP_MM), KNEE_GRID.affine)
 
     bones = {
         bone: Bone(field(f"{bone.key}/distance"), field(f"{bone.key}/thickness"), arrays[f"{bone.key}/landmarks"])

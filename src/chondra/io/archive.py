@@ -3,9 +3,11 @@
 import json
 import zipfile
 import zlib
+from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from chondra.arrays import Array
 from chondra.errors import InputError
 from chondra.io.limits import MAX_UNPACKED_BYTES
 from chondra.io.output import atomic
+from chondra.work import core_count, in_threads
 
 FORMAT_VERSION = 1
 PACKAGE_DATA = Path(__file__).parents[1] / "data"
@@ -54,11 +57,15 @@ def write_archive(archive: Archive, path: Path) -> None:
             with zipped.open(name, "w") as member:
                 member.write(content)
         for name, array in archive.arrays.items():
-            with zipped.open(f"{name}.npy", "w") as member:
+            entry = zipfile.ZipInfo(f"{name}.npy")
+            # Pictures are mostly noise: deflating them saves a fifth of their size, and makes loading slow.
+            entry.compress_type = zipfile.ZIP_STORED if array.dtype == np.uint8 else zipfile.ZIP_DEFLATED
+            with zipped.open(entry, "w") as member:
                 np.save(member, array, allow_pickle=False)
 
 
-def read_archive(path: Path) -> Archive:
+def read_archive(path: Path, ending: str = "") -> Archive:
+    """With the members whose names have that ``ending``."""
     if not path.is_file():
         raise InputError(f"{path}: no such model file; check the path")
     try:
@@ -69,11 +76,22 @@ def read_archive(path: Path) -> Archive:
             if header["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path}: was written by a newer chondra; upgrade chondra to open it")
             archive = Archive(header["method"], header["settings"], header["provenance"])
-            for name in zipped.namelist():
-                if name.endswith(".npy"):
-                    archive.arrays[name.removesuffix(".npy")] = np.load(zipped.open(name), allow_pickle=False)
-                elif name != _HEADER:
-                    archive.files[name] = zipped.read(name)
-            return archive
+            names = [name for name in zipped.namelist() if name.endswith(ending) and name != _HEADER]
+        shares = [names[first :: core_count()] for first in range(core_count())]
+        contents = ChainMap(*in_threads(partial(_unpacked, path), shares))
+        for name in names:
+            if isinstance(content := contents[name], bytes):
+                archive.files[name] = content
+            else:
+                archive.arrays[name.removesuffix(".npy")] = content
+        return archive
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, EOFError, OSError) as error:
         raise InputError(f"{path}: is damaged or is not a chondra model; copy or train it again") from error
+
+
+def _unpacked(path: Path, names: list[str]) -> dict[str, Array | bytes]:
+    with zipfile.ZipFile(path) as zipped:
+        return {
+            name: np.load(zipped.open(name), allow_pickle=False) if name.endswith(".npy") else zipped.read(name)
+            for name in names
+        }

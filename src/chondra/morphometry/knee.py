@@ -7,7 +7,7 @@ import numpy as np
 
 from chondra.anatomy.pairs import knee_boxes
 from chondra.anatomy.pose import Pose, bone_distances, find_any_pose
-from chondra.anatomy.shape_model import built_in_shapes
+from chondra.anatomy.shape_model import built_in_landmarks
 from chondra.arrays import Floats, Integers, Mask
 from chondra.errors import InputError
 from chondra.morphometry.layer import THICKEST_MM, Layer, cartilage_layer
@@ -16,11 +16,10 @@ from chondra.morphometry.regions import BONE_OF, PLATES_OF, WHOLE, parcellated, 
 from chondra.morphometry.subchondral import expected_at, footprint, subchondral
 from chondra.sampling.trilinear import sample
 from chondra.tissues import BONES, CARTILAGE_OF, Side, Tissue
-from chondra.volume import QUARTER_TURNS, LabelMap, Volume, bounding_box, transform_points
+from chondra.volume import QUARTER_TURNS, THICK_SLICE_MM, LabelMap, Volume, bounding_box, transform_points
 from chondra.work import in_threads
 
 FEMORAL_EXTENT_PERCENT = 75.0
-THICK_SLICE_MM = 2.0
 _DISTANCE_STEP_MM = 1.5
 _THINNEST_BONE_MM = 3.0  # half of it
 _SURE_SIDE = 1.2  # the ratio of the two sides' misfits
@@ -140,7 +139,7 @@ def _posed(knee: MeasuredKnee) -> MeasuredKnee:
     """With its pose and side. A given side decides which is medial, unless the header has proved wrong."""
     long_bones: list[Tissue] = [bone for bone in knee.distances if bone is not Tissue.PATELLA]
     pose = (
-        find_any_pose(knee.distances, built_in_shapes().landmarks)
+        find_any_pose(knee.distances, built_in_landmarks())
         if long_bones and not _thin(knee.distances, long_bones)
         else None
     )

@@ -7,11 +7,12 @@ from scipy import ndimage
 from skimage.measure import marching_cubes
 
 from chondra.arrays import Floats, Mask
+from chondra.morphometry.between import with_thin_slices
 from chondra.morphometry.mesh import Mesh, nearest
 from chondra.sampling.separable import regrid
 from chondra.sampling.trilinear import gradient_directions, sample_lines
 from chondra.tissues import CARTILAGE_OF, Tissue
-from chondra.volume import Box, LabelMap, transform_points
+from chondra.volume import THICK_SLICE_MM, Box, LabelMap, transform_points
 
 MESH_STEP_MM = 0.8
 THICKEST_MM = 11.0
@@ -43,6 +44,8 @@ def cartilage_layer(labels: LabelMap, bone: Tissue, box: Box) -> Layer | None:
     exact surface, so smoothing the bone adds no bias.
     """
     labels = labels.cropped(box)
+    if labels.spacing.max() > THICK_SLICE_MM:
+        labels = with_thin_slices(labels, bone)
     solid = regrid(labels.mask(bone), labels.grid.respaced(MESH_STEP_MM))
     widths = np.maximum(_BONE_SMOOTHING_MM, 0.45 * labels.spacing) / MESH_STEP_MM
     solid = solid.with_array(ndimage.gaussian_filter(solid.array, widths, mode="nearest", truncate=3))
