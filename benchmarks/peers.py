@@ -14,16 +14,34 @@ def read(path):
     return sitk.GetArrayFromImage(image), image.GetSpacing()[::-1]
 
 
-def kneeseg(scan, labels):
-    """One pass of its bone forest alone: its cartilage forest needed over 20 GiB. Training is not timed."""
+def kneeseg(scan, training_scan, training_labels):
+    """The four forests of its own pipeline, with their default sizes. Training, on another knee, is not timed."""
     from kneeseg.bone_rf import BoneClassifier
+    from kneeseg.rf_seg import CartilageClassifier
 
-    (image, spacing), (truth, _) = read(scan), read(labels)
-    bone = BoneClassifier()
-    bone.train([image[::3, ::3, ::3].astype("f4")], [truth[::3, ::3, ::3]], spacings=[tuple(3 * s for s in spacing)])
+    bones, cartilages = [BoneClassifier(), BoneClassifier()], [CartilageClassifier(), CartilageClassifier()]
+
+    def segment(image, spacing, truth=None):
+        def learnt(forest, *inputs, **more):
+            if truth is not None:
+                forest.train([image], *inputs, [truth], spacings=[spacing], **more)
+            return forest
+
+        _, first = learnt(bones[0]).predict(image, spacing=spacing)
+        found, _ = learnt(bones[1], prob_maps=[first]).predict(image, prob_map=first, spacing=spacing)
+        masks = {name: (found.reshape(image.shape) == n).astype("u1") for n, name in ((1, "femur"), (2, "tibia"))}
+        first = learnt(cartilages[0], [masks]).predict_proba_map(image, masks, spacing=spacing)
+        return learnt(cartilages[1], [masks], prob_maps=[first]).predict(image, masks, prob_map=first, spacing=spacing)[
+            0
+        ]
+
+    (image, spacing), (truth, _) = read(training_scan), read(training_labels)
+    half = (slice(None, None, 2),) * 3
+    segment(image[half].astype("f4"), tuple(2 * step for step in spacing), truth[half])
     start = time.perf_counter()
     image, spacing = read(scan)
-    bone.predict(image.astype("f4"), spacing=spacing)
+    cartilage = segment(image.astype("f4"), spacing)
+    print("kneeseg labelled", (cartilage > 0).sum(), "voxels of cartilage")
     return start
 
 

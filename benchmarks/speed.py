@@ -149,7 +149,7 @@ def peers():
     for name, *files in (
         ("surface-distance", INPUTS / "found-dess.nii.gz", labels),
         ("mskt", labels),
-        ("kneeseg", scan, labels),
+        ("kneeseg", scan, *sorted(training_set(6, "dess").glob("*-001.nrrd"))),
     ):
         whole, printed = process(os.environ["PEERS_PYTHON"], Path(__file__).with_name("peers.py"), name, *files)
         print(

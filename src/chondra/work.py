@@ -1,12 +1,16 @@
 """Progress bars and threads for long work."""
 
 import os
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_THREAD_NAME = "chondra"
+_MOST_NESTED_THREADS = 4  # enough to keep the cores busy when one item is far the largest
 
 
 def core_count() -> int:
@@ -29,9 +33,10 @@ def in_threads(function: Callable[[Item], Result], items: Collection[Item], desc
     """Map in order, one thread a core, with a bar if there is a ``description``."""
     from threadpoolctl import threadpool_limits
 
-    pool = ThreadPoolExecutor(core_count())
+    nested = threading.current_thread().name.startswith(_THREAD_NAME)
+    pool = ThreadPoolExecutor(min(core_count(), _MOST_NESTED_THREADS) if nested else core_count(), _THREAD_NAME)
     try:
-        with threadpool_limits(1):  # BLAS's own threads would fight these
+        with nullcontext() if nested else threadpool_limits(1):  # BLAS's own threads would fight these
             results = pool.map(function, items)
             return list(progress(results, description, len(items)) if description else results)
     finally:

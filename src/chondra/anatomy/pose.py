@@ -10,6 +10,7 @@ from chondra.anatomy.surfaces import signed_distance
 from chondra.arrays import Floats
 from chondra.tissues import BONES, Side, Tissue
 from chondra.volume import QUARTER_TURNS, LabelMap, Volume, affine_from, bounding_box, transform_points
+from chondra.work import in_threads
 
 _SURE_MISFIT_MM = 0.95  # no knee fits this well the wrong way round
 _KNEE_MISFIT_MM = 1.6
@@ -44,15 +45,14 @@ class Pose:
 
 def bone_distances(labels: LabelMap, spacing_mm: float, margin_mm: float = 20.0) -> dict[Tissue, Volume]:
     """A signed distance map for each bone of upright ``labels``, with stray specks left out."""
-    distances = {}
-    for bone in BONES:
+
+    def distance(bone: Tissue) -> Volume | None:
         mask = labels.mask(bone)
-        if mask.array.any():
-            mask = mask.cropped(bounding_box(mask.array, margin_mm / mask.spacing))
-            distance = signed_distance(mask, mask.grid.respaced(spacing_mm), specks=False)
-            if distance.array.min() < 0:
-                distances[bone] = distance
-    return distances
+        mask = mask.cropped(bounding_box(mask.array, margin_mm / mask.spacing))
+        return signed_distance(mask, mask.grid.respaced(spacing_mm), specks=False) if mask.array.size else None
+
+    pairs = zip(BONES, in_threads(distance, BONES), strict=True)
+    return {bone: found for bone, found in pairs if found and found.array.min() < 0}
 
 
 def find_pose(distances: dict[Tissue, Volume], landmarks: dict[Tissue, Floats], turn: Floats | None = None) -> Pose:

@@ -1,5 +1,7 @@
 """The ``chondra`` command. Each subcommand is a thin call of the public function of the same name."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -25,6 +27,7 @@ for command in (
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    atexit.register(gc.freeze)  # the last collection of garbage takes a fifth of a second, for nothing
     compiling, printer = logging.getLogger("chondra.compiled"), logging.StreamHandler(sys.stdout)
     compiling.setLevel(logging.INFO)
     compiling.addHandler(printer)

@@ -1,38 +1,69 @@
-"""Anti-aliased resampling between grids with parallel axes, as three matrix products."""
+"""Anti-aliased resampling between grids with parallel axes, one axis after another."""
 
 import numpy as np
 
-from chondra.arrays import Array, Floats
+from chondra.arrays import Array, Floats, Integers
+from chondra.compiled import compiled, inlined
 from chondra.volume import Grid, Volume
 
-
-def axis_weights(size: int, positions: Floats, width: float) -> Floats:
-    """(positions, size) triangle filter of half-width ``width`` voxels; the edges are repeated."""
-    offsets = np.clip(positions, 0, size - 1)[:, None] - np.arange(size)
-    weights = np.maximum(1 - np.abs(offsets) / max(width, 1.0), 0)
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
-
-
-def along_axis(array: Array, weights: Floats, axis: int) -> Floats:
-    """Multiply every line of ``array`` along ``axis`` by the matrix ``weights``."""
-    before, size, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
-    product = weights @ array.reshape(int(np.prod(before)), size, -1) if after else array.reshape(-1, size) @ weights.T
-    return np.asarray(product.reshape(*before, len(weights), *after))
+Taps = tuple[Integers, Floats]  # for each position, its first voxel; and (taps, positions) weights from there on
 
 
 def regrid(volume: Volume, grid: Grid) -> Volume:
-    """``volume`` on ``grid``, whose axes must be parallel to its own."""
+    """``volume`` on ``grid``, whose axes must be parallel to its own. The edges are repeated."""
     to_source = np.linalg.inv(volume.affine) @ grid.affine
-    steps = np.diag(to_source)[:3]
-    weights = [
-        axis_weights(size, to_source[axis, 3] + steps[axis] * np.arange(grid.shape[axis]), abs(steps[axis]))
-        for axis, size in enumerate(volume.array.shape)
+    taps = [
+        _triangle_taps(size, start + step * np.arange(count), abs(step))
+        for size, count, start, step in zip(
+            volume.array.shape, grid.shape, to_source[:3, 3], np.diag(to_source)[:3], strict=True
+        )
     ]
-    used = [np.flatnonzero(matrix.any(axis=0)) for matrix in weights]
-    box = tuple(slice(columns[0], columns[-1] + 1) for columns in used)
-    array = np.ascontiguousarray(volume.array[box], np.float32)
-    for axis in np.argsort(-np.abs(steps), kind="stable").tolist():  # shrink first, grow last
-        matrix = weights[axis][:, box[axis]]
-        if matrix.shape[0] != matrix.shape[1] or not np.allclose(matrix, np.eye(len(matrix)), atol=1e-4):
-            array = along_axis(array, matrix, axis)
-    return Volume(array, grid.affine)
+    array = volume.array.view(np.uint8) if volume.array.dtype == bool else volume.array
+    out = np.zeros(grid.shape, np.float32)
+    _filter(
+        np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else np.float32),
+        *taps[0],
+        *taps[1],
+        *taps[2],
+        out,
+    )
+    return Volume(out, grid.affine)
+
+
+def _triangle_taps(size: int, positions: Floats, width: float) -> Taps:
+    # Rounded, so that an axis that both grids share is copied exactly.
+    positions, width = np.clip(positions, 0, size - 1).round(4), max(round(width, 4), 1.0)
+    count = min(1 if width == 1 and not (positions % 1).any() else int(np.ceil(2 * width)), size)
+    first = np.clip(np.floor(positions - width) + 1, 0, size - count)
+    weights = np.maximum(1 - np.abs(positions - first - np.arange(count)[:, None]) / width, 0)
+    return first.astype(np.int64), (weights / weights.sum(axis=0)).astype(np.float32)
+
+
+@inlined
+def _add_scaled(total: Floats, line: Array, weight: float) -> None:
+    for k in range(len(total)):
+        total[k] += weight * np.float32(line[k])
+
+
+@compiled
+def _filter(
+    array: Array, i0: Integers, across: Floats, j0: Integers, down: Floats, k0: Integers, along: Floats, out: Floats
+) -> None:
+    """A plane at a time, which stays in the processor's cache."""
+    top, left = j0.min(), k0.min()
+    plane = np.empty((j0.max() + len(down) - top, k0.max() + len(along) - left), np.float32)
+    line, starts = np.empty(plane.shape[1], np.float32), (k0 - left).astype(np.uint32)
+    for i in range(out.shape[0]):
+        plane.fill(0)
+        for tap in range(len(across)):
+            for j in range(len(plane)):
+                _add_scaled(plane[j], array[i0[i] + tap, top + j, left:], across[tap, i])
+        for j in range(out.shape[1]):
+            line.fill(0)
+            for tap in range(len(down)):
+                _add_scaled(line, plane[j0[j] - top + tap], down[tap, j])
+            row = out[i, j]
+            for tap in range(len(along)):
+                weights, shifted = along[tap], line[tap:]
+                for k in range(len(row)):
+                    row[k] += weights[k] * shifted[starts[k]]

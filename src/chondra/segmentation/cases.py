@@ -5,7 +5,7 @@ from itertools import permutations, product
 import numpy as np
 
 from chondra.anatomy.pose import bone_distances, find_any_pose
-from chondra.anatomy.shape_model import built_in_shapes
+from chondra.anatomy.shape_model import built_in_landmarks
 from chondra.arrays import Array, Mask
 from chondra.errors import InputError, concerning
 from chondra.io.datasets import Case
@@ -36,6 +36,8 @@ def read_pair(case: Case) -> tuple[Volume, LabelMap]:
         if case.headless
         else stored.on_grid(scan.grid, cropped=is_croppable(case.labels))
     )
+    if labels is None and case.headless and sorted(stored.array.shape) == sorted(scan.array.shape):
+        raise InputError(f"{case.image}: no single knee is seen in it to lay {case.labels.name} on; remove the case")
     if labels is None:
         raise InputError(f"{case.labels}: is not on the grid of {case.image.name}; resample it onto the scan")
     return scan, labels
@@ -45,7 +47,7 @@ def read_case(case: Case) -> tuple[Volume, LabelMap]:
     """As :func:`read_pair`, turned upright if the labels show that the header is wrong."""
     scan, labels = read_pair(case)
     distances = bone_distances(labels.upright(), 2.0)
-    pose = find_any_pose(distances, built_in_shapes().landmarks) if distances else None
+    pose = find_any_pose(distances, built_in_landmarks()) if distances else None
     if pose is None or not pose.is_knee:
         return scan, labels
     return scan.moved(pose.turn), labels.moved(pose.turn)

@@ -1,15 +1,17 @@
 """A small multi-layer perceptron, kept as plain arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from chondra.arrays import Floats, Integers
+from chondra.work import in_threads
 
 STEPS = 9000
 _BATCH = 256
 _ROUNDS = 12
-_ROWS_AT_ONCE = 4096  # keeps the hidden layers in the processor's cache
+_ROWS_AT_ONCE = 8192
 
 Samples = tuple[Floats, Integers]  # features and classes
 
@@ -21,15 +23,17 @@ class Classifier:
 
     def logits(self, features: Floats) -> Floats:
         """(n, classes) logits; for two classes, (n, 1) log-odds."""
-        result = np.empty((len(features), len(self.biases[-1])), np.float32)
-        for start in range(0, len(features), _ROWS_AT_ONCE):
-            values = features[start : start + _ROWS_AT_ONCE]
-            for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
-                values = values @ weights
-                values += biases
-                np.maximum(values, 0, out=values)
-            result[start : start + _ROWS_AT_ONCE] = values @ self.weights[-1] + self.biases[-1]
-        return result
+        values = features.astype(np.float32, copy=False)
+        for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            values = values @ weights
+            values += biases
+            np.maximum(values, 0, out=values)
+        return np.asarray(values @ self.weights[-1] + self.biases[-1], np.float32)
+
+    def logits_at(self, points: Floats, describe: Callable[[Floats], Floats]) -> Floats:
+        """The logits of ``describe(points)``, a few at a time: the features of all would not fit the cache."""
+        blocks = np.array_split(points, len(points) // _ROWS_AT_ONCE + 1)
+        return np.vstack(in_threads(lambda block: self.logits(describe(block)), blocks))
 
 
 def fit_classifier(features: Floats, classes: Integers, seed: int, steps: int = STEPS) -> Classifier:

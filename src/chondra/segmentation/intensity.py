@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from chondra.arrays import Mask
+from chondra.arrays import Array, Floats, Mask
 from chondra.errors import InputError
 from chondra.volume import Grid, Volume
 
@@ -13,17 +13,22 @@ _FADED = 0.36  # on the square-root scale, so about an eighth of the signal
 
 def normalised(scan: Volume) -> Volume:
     """Air near 0 and bright tissue near 1, on a square-root scale that keeps detail in dark marrow."""
-    array = scan.array.astype(np.float32)
-    if scan.array.dtype.kind == "f":
-        array[~np.isfinite(array)] = 0
-    sparse = array[tuple(slice(None, None, max(round(_SAMPLE_STEP_MM / step), 1)) for step in scan.spacing)]
+    sparse = scan.array[tuple(slice(None, None, max(round(_SAMPLE_STEP_MM / step), 1)) for step in scan.spacing)]
+    sparse = _finite(sparse)
     low = np.quantile(sparse, 0.005)
     tissue = sparse[sparse > low + 0.5 * (sparse.mean() - low)]
     if tissue.size < 0.01 * sparse.size:
         raise InputError("the image is blank; give a knee MRI")
-    array -= low
-    array /= np.quantile(tissue, 0.9) - low
-    return scan.with_array(np.sqrt(np.clip(array, 0, _BRIGHTEST, out=array), out=array))
+    span, array = np.quantile(tissue, 0.9) - low, np.empty(scan.array.shape, np.float32)
+    for plane, out in zip(scan.array, array, strict=True):  # a plane stays in the processor's cache
+        np.sqrt(np.clip((_finite(plane) - low) / span, 0, _BRIGHTEST), out=out)
+    return scan.with_array(array)
+
+
+def _finite(array: Array) -> Floats:
+    values = array.astype(np.float32)
+    values[~np.isfinite(values)] = 0
+    return values
 
 
 def with_signal(image: Volume, grid: Grid) -> Mask:

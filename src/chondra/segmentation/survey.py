@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from chondra.anatomy.pose import bone_distances, find_pose
-from chondra.anatomy.shape_model import built_in_shapes
+from chondra.anatomy.shape_model import built_in_landmarks
 from chondra.arrays import Floats
 from chondra.errors import InputError
 from chondra.segmentation.intensity import normalised
@@ -51,7 +51,7 @@ class Sighting:
         distances = bone_distances(self.labels, 3.0) if bone > _LEAST_BONE_MM3 and joint > _LEAST_CARTILAGE_MM3 else {}
         if not distances or self.confidence < _LEAST_CONFIDENCE:
             return np.inf
-        pose = find_pose(distances, {bone: points[::2] for bone, points in built_in_shapes().landmarks.items()})
+        pose = find_pose(distances, {bone: points[::2] for bone, points in built_in_landmarks().items()})
         return pose.misfit_mm if pose.is_knee and pose.turn is QUARTER_TURNS[0] else np.inf
 
     @cached_property

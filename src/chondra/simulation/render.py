@@ -42,6 +42,12 @@ class Look(NamedTuple):
     surface_line: float
     synovitis: float
     meniscal_signal: float
+    # What makes a scan harder to read than a usual one.
+    magic_angle: float = 0.0
+    blotches: float = 0.0
+    laminae: float = 0.0
+    clutter: float = 0.0
+    clear_fluid: float = 0.0
 
 
 def random_look(rng: np.random.Generator) -> Look:
@@ -134,6 +140,14 @@ def _read_joint(joint: Floats, x: float, y: float, z: float, out: Floats) -> Non
 
 
 @inlined
+def _rise(joint: Floats, bone: int, x: float, y: float, z: float) -> float:
+    """The upward part of a bone's normal."""
+    i, j = cell(x - _KNEE_X + 0.5, joint.shape[0])[0], cell(y - _KNEE_Y + 0.5, joint.shape[1])[0]
+    k, k2, _ = cell(z - _KNEE_Z, joint.shape[2])
+    return min(abs(float(joint[i, j, k2, bone] - joint[i, j, k, bone])), 1.0)
+
+
+@inlined
 def _soft_signal(material: int, signals: Floats, look: Look, streak: float, fine: float) -> complex:
     signal: complex = signals[material]
     if material == Material.FAT.value or material == Material.FAT_PAD.value:
@@ -158,6 +172,13 @@ def _cartilage_signal(signals: Floats, look: Look, distance: float, thickness: f
     base = look.dark_base * _unit(0.7 - 0.4 * patchy) * _unit(1 - height / 0.55)
     line = look.surface_line * _unit(1 - (thickness - distance) / 0.45)
     return signal * ((1 - base) * (1 - line) * (1 + look.mottling * patchy))
+
+
+@inlined
+def _cartilage_gain(look: Look, rise: float, height: float, blotch: float) -> float:
+    """Intact cartilage is brightest where its normal, of upward part ``rise``, is 55 degrees from the field."""
+    coupling = abs(1.5 * rise * rise - 0.5)
+    return math.exp(look.magic_angle * (0.5 - coupling) * (1.1 - 0.2 * height) + look.blotches * blotch)
 
 
 @inlined
@@ -224,6 +245,10 @@ def _render(
                     if rival != material:
                         signal = _mix(signal, _soft_signal(rival, signals, look, streak, fine), 0.5 - 0.55 * lead)
                     signal *= 1 + look.grain * (streak + fine)
+                    if look.clutter:
+                        sheet = _noise(tile, 0.25 * x, 0.7 * y - 0.1 * z, 0.2 * z, 4 * look.texture_shift)
+                        ridge = _unit(1 - 5 * abs(sheet - 0.3 + 0.08 * fine)) * streak
+                        signal *= max(1 + look.clutter * (0.35 * sheet + 1.5 * ridge), 0.1)
                     if near:
                         _read_joint(joint, x, y, z, fields)
                         bone = 0
@@ -233,9 +258,15 @@ def _render(
                         distance, thickness = fields[bone], fields[THICKNESS + bone]
                         patchy = _noise(tile, 0.3 * x, 0.3 * y, 0.3 * z, 2 * look.texture_shift)
                         if distance > -1:
+                            above = distance - thickness
+                            if look.laminae and above > -0.5:
+                                # Capsule, fat and tendons lie in sheets round the joint, and mimic cartilage.
+                                layer = _noise(tile, 0.15 * x + 3 * above, 0.15 * y, 0.15 * z, look.texture_shift)
+                                signal *= math.exp(look.laminae * (layer - 0.4) * _unit(1.5 - above / 2))
                             lining = _unit(1.6 - fields[FLUID]) * _unit(0.5 - 0.6 * patchy)
                             signal = _mix(signal, signals[Material.CRUCIATE.value], lining)
                             synovium = look.synovitis + 0.3 * streak + 0.3 * patchy
+                            synovium -= look.clear_fluid * _unit(4 - distance)
                             fluid = _mix(signals[Material.FLUID.value], signals[Material.SYNOVIUM.value], synovium)
                             signal = _mix(signal, fluid, 0.5 - fields[FLUID] * sharpness)
                             worn = (look.meniscal_signal + 0.25 * patchy) * _unit(-fields[MENISCUS])
@@ -244,7 +275,12 @@ def _render(
                             sheath = look.periosteum_mm * (1 + 0.5 * patchy) * _unit(fields[FLUID])
                             signal = _mix(signal, signals[Material.TENDON.value], 0.5 + (sheath - distance) * sharpness)
                             cover = _unit(0.5 + (thickness - distance) * sharpness) * _unit(4 * thickness)
-                            signal = _mix(signal, _cartilage_signal(signals, look, distance, thickness, patchy), cover)
+                            cartilage = _cartilage_signal(signals, look, distance, thickness, patchy)
+                            if cover and look.magic_angle:
+                                blotch = _noise(tile, 0.4 * x, 0.4 * y, 0.4 * z + 9 * bone, 5 * look.texture_shift)
+                                rise = _rise(joint, bone, x, y, z)
+                                cartilage *= _cartilage_gain(look, rise, _unit(distance / thickness), blotch)
+                            signal = _mix(signal, cartilage, cover)
                         if distance < 1:
                             shaft = _unit((abs(z - 10) - 35) / 50) if bone < 2 else 0.1
                             shell = look.cortex_mm + (look.plate_mm - look.cortex_mm) * _unit(thickness)

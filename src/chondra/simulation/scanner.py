@@ -9,9 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from chondra.anatomy.align import MIRROR
 from chondra.arrays import Floats
-from chondra.sampling.separable import along_axis
 from chondra.simulation.phantom import Phantom
-from chondra.simulation.render import random_look, render
+from chondra.simulation.render import Look, random_look, render
 from chondra.simulation.sequences import Sequence
 from chondra.simulation.textures import smooth_noise
 from chondra.tissues import Side
@@ -59,10 +58,15 @@ def random_placement(
 
 
 def scan_phantom(
-    phantom: Phantom, sequence: Sequence, signals: Floats, placement: Placement, rng: np.random.Generator
+    phantom: Phantom,
+    sequence: Sequence,
+    signals: Floats,
+    placement: Placement,
+    rng: np.random.Generator,
+    look: Look | None = None,
 ) -> tuple[list[Volume], LabelMap]:
     """One volume per row of ``signals``, and the true labels. They are indexed (column, row, slice)."""
-    grid, look = placement.grid, random_look(rng)
+    grid, look = placement.grid, look or random_look(rng)
     in_knee = Grid(grid.shape, placement.to_knee @ grid.affine)
     excited_mm = sequence.slice_mm * (rng.uniform(0.8, 1) if sequence.kind == "spin-echo" else 1)
     sensitivity = _coil_sensitivity(grid, rng)
@@ -102,9 +106,12 @@ def _point_spread(bandwidth: float, lobes: float) -> Floats:
 
 
 def _filtered(image: Floats, kernels: list[Floats]) -> Floats:
-    for axis, kernel in enumerate(kernels, 1):
-        image = along_axis(image, ndimage.correlate1d(np.eye(image.shape[axis], dtype=np.float32), kernel, 0), axis)
-    return image
+    """Within each slice. A product of matrices is several times faster than ndimage's own pass."""
+    rows, columns = (
+        ndimage.correlate1d(np.eye(size, dtype=np.float32), kernel, 0)
+        for size, kernel in zip(image.shape[1:], kernels, strict=True)
+    )
+    return np.asarray(rows @ image @ columns.T)
 
 
 def _shifted(image: Floats, shift: Floats) -> Floats:

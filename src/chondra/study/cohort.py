@@ -18,11 +18,10 @@ from chondra.morphometry.columns import NUMERIC
 from chondra.morphometry.knee import FEMORAL_EXTENT_PERCENT, check_extent
 from chondra.morphometry.measure import write_measures
 from chondra.report.index import write_index
-from chondra.segmentation.models import load_model
 from chondra.segmentation.network.model import BUILT_IN_PATH
 from chondra.study.corrections import file_digest
 from chondra.study.inputs import Entry, find_entries
-from chondra.study.knee import Export, Settings, analyze_case, failure, source_of
+from chondra.study.knee import Export, Settings, analyze_case, cached_model, failure, source_of
 from chondra.study.records import Record, read_record
 from chondra.study.visits import compare_pair, visit_pairs
 from chondra.study.workers import mapped
@@ -59,8 +58,6 @@ def analyze(
         check_output(output / name, inputs)
     if len(inputs) == 1 and not inputs[0].exists():
         raise InputError(f"{inputs[0]}: no such file or folder; check the path")
-    if model is not None:
-        load_model(model)  # a bad model is one mistake, not one for every case
     settings = Settings(
         output,
         None if model is None else Path(model).absolute(),
@@ -71,6 +68,7 @@ def analyze(
         Reading(**{name: value for name, value in reading.items() if value is not None}),  # type: ignore[typeddict-item]
         simulated,
     )
+    cached_model(settings.model, settings.model_digest)  # a bad model is one mistake, not one for every case
     entries = find_entries(inputs, output)
     taken = {entry.folder for entry in entries}
     entries = [_apart_from_earlier_runs(entry, output, taken) for entry in entries]

@@ -103,7 +103,7 @@ def _write_labels(labels: LabelMap, path: Path) -> None:
 
 
 @lru_cache(1)
-def _model(path: Path | None, digest: str) -> Model:
+def cached_model(path: Path | None, digest: str) -> Model:
     return load_model(path)
 
 
@@ -115,7 +115,7 @@ def _analysed(
     found, corrected = scans[0], correction.read(scans[0].stored)
     try:
         with concerning(entry.paths[0]):
-            model = _model(settings.model, settings.model_digest)
+            model = cached_model(settings.model, settings.model_digest)
             result = model.segmentation(found.scan, may_turn=not reading.get("orientation"))
         _write_labels(LabelMap(result.labels.array, found.stored.affine), folder / "labels.nii.gz")
     except InputError:

@@ -13,6 +13,7 @@ from chondra.sampling.separable import regrid
 from chondra.segmentation.intensity import with_signal
 from chondra.tissues import BONES, CARTILAGE_OF, Tissue
 from chondra.volume import Grid, Volume, affine_from, bounding_box
+from chondra.work import in_threads
 
 COARSE_VOXEL_MM = 1.5
 FINE_PIXEL_MM = 0.4
@@ -67,6 +68,11 @@ def fine_input(image: Volume, probabilities: list[Volume]) -> Slices:
     grid = Grid(tuple(shape.tolist()), grid.affine)
     halving = affine_from(np.diag(1 + in_plane), 0.5 * in_plane)
     half = Grid(tuple((shape // (1 + in_plane)).tolist()), grid.affine @ halving)
-    priors = [np.moveaxis((regrid(prior, half).array * 255.9).astype(np.uint8), axis, 0) for prior in probabilities]
-    images = np.ascontiguousarray(np.moveaxis(regrid(image, grid).array, axis, 0))
-    return Slices(grid, axis, images, np.stack(priors, axis=1))
+    priors = np.empty((half.shape[axis], len(probabilities), *np.delete(half.shape, axis)), np.uint8)
+
+    def fill(number: int) -> None:
+        scaled = probabilities[number].with_array(probabilities[number].array * np.float32(255.9))
+        priors[:, number] = np.moveaxis(regrid(scaled, half).array, axis, 0)
+
+    in_threads(fill, range(len(probabilities)))
+    return Slices(grid, axis, np.ascontiguousarray(np.moveaxis(regrid(image, grid).array, axis, 0)), priors)

@@ -11,23 +11,22 @@ import numpy as np
 from scipy import ndimage
 
 from chondra.arrays import Array, Floats
+from chondra.compiled import compiled
 from chondra.io.archive import PACKAGE_DATA, Archive, read_archive, write_archive
-from chondra.sampling.separable import axis_weights
-from chondra.sampling.trilinear import sample
+from chondra.sampling.trilinear import cell, sample
 from chondra.segmentation.intensity import with_signal
 from chondra.segmentation.models import Model
 from chondra.segmentation.network.inputs import SIZE_MULTIPLE, Slices, fine_input
 from chondra.segmentation.network.runtime import Network
 from chondra.segmentation.survey import Coarse, Sighting
 from chondra.segmentation.tidy import tidied
-from chondra.tissues import BONES, CARTILAGE_OF, CLASS_COUNT, Tissue
-from chondra.volume import LabelMap, Volume, bounding_box, transform_points
+from chondra.tissues import BONES, CARTILAGE_OF, Tissue
+from chondra.volume import THICK_SLICE_MM, LabelMap, Volume, bounding_box, transform_points
 from chondra.work import core_count, in_threads
 
 BUILT_IN_PATH = PACKAGE_DATA / "network.zip"
 _LIKELY = 25  # of 255
 _POSSIBLE, _REACH_VOXELS = 0.05, 5
-_THIN_SLICE_MM = 2.05
 _CONTEXT = 8  # prior pixels
 
 
@@ -66,7 +65,7 @@ class NetworkModel(Model):
         )
         if cartilage.size and bone.mean() > cartilage.mean():
             return self.specialists.get("bright_fat", self.fine)
-        return self.specialists.get("thin_slices", self.fine) if image.spacing.max() <= _THIN_SLICE_MM else self.fine
+        return self.specialists.get("thin_slices", self.fine) if image.spacing.max() <= THICK_SLICE_MM else self.fine
 
     def save(self, path: str | Path) -> None:
         settings = {"tissues": [tissue.key for tissue in self.tissues]}
@@ -110,24 +109,37 @@ def _draw(slices: Slices, network: Network, image: Volume, labels: Array, index:
     logits = network(slices.with_neighbours(index, *full)[None], priors[None])[0]
 
     to_fine = np.linalg.inv(slices.grid.affine) @ image.affine
-    native, weights = [], []
+    native, places = [], []
     for axis, part in zip(np.delete(range(3), slices.axis), full, strict=True):
         positions = to_fine[axis, 3] + to_fine[axis, axis] * np.arange(labels.shape[axis]) - part.start
         covered = np.flatnonzero((positions > -1) & (positions < part.stop - part.start))
         native.append(slice(covered[0], covered[-1] + 1))
-        weights.append(axis_weights(part.stop - part.start, positions[covered], 1))
+        places.append(positions[covered])
     plane = np.moveaxis(labels, slices.axis, 0)[index - round(to_fine[slices.axis, 3])]
-    _write_best(logits, weights[0], weights[1], plane[native[0], native[1]])
+    _write_best(logits, places[0], places[1], plane[native[0], native[1]])
 
 
+@compiled
 def _write_best(logits: Floats, rows: Floats, columns: Floats, out: Array) -> None:
-    """The class with the highest interpolated logit. Classes that win nowhere are not interpolated."""
-    top, best = logits.max(axis=0), np.full(out.shape, -np.inf, np.float32)
-    for value in range(CLASS_COUNT):
-        if (logits[value] == top).any():
-            score = rows @ logits[value] @ columns.T
-            out[score > best] = value
-            np.maximum(best, score, out=best)
+    """The class with the highest interpolated logit. Among four pixels that agree, none need be interpolated."""
+    top, winners = logits[0].copy(), np.zeros(logits.shape[1:], np.uint8)
+    for value in range(1, len(logits)):
+        for j in range(top.shape[0]):
+            for k in range(top.shape[1]):
+                winners[j, k] = value if logits[value, j, k] > top[j, k] else winners[j, k]
+                top[j, k] = max(top[j, k], logits[value, j, k])
+    for row in range(len(rows)):
+        j, j2, u = cell(rows[row], top.shape[0])
+        for column in range(len(columns)):
+            k, k2, v = cell(columns[column], top.shape[1])
+            winner, best = winners[j, k], -np.inf
+            if not winner == winners[j, k2] == winners[j2, k] == winners[j2, k2]:
+                for value in range(len(logits)):
+                    upper = logits[value, j, k] * (1 - v) + logits[value, j, k2] * v
+                    score = upper * (1 - u) + (logits[value, j2, k] * (1 - v) + logits[value, j2, k2] * v) * u
+                    if score > best:
+                        winner, best = np.uint8(value), score
+            out[row, column] = winner
 
 
 def _widened(part: slice, size: int) -> slice:

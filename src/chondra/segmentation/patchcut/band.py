@@ -43,8 +43,11 @@ class Band:
         nodes = np.abs(distance.array) < width_mm
         voxels, neighbours = voxel_graph(nodes)
         points = transform_points(distance.affine.astype(np.float32), voxels.astype(np.float32))
-        normals = gradient_directions(surface, points, NORMAL_STEP_MM)
-        evidence = classifier.logits(profile_features(pyramid, points, normals, np.linalg.inv(matrix)))[:, 0]
+        to_frame = np.linalg.inv(matrix)
+        evidence = classifier.logits_at(
+            points,
+            lambda some: profile_features(pyramid, some, gradient_directions(surface, some, NORMAL_STEP_MM), to_frame),
+        )[:, 0]
         links = contrast_links(neighbours, sample(pyramid.sharp, points), grid.spacing, _SMOOTHNESS_MM)
         evidence = np.clip(evidence, -_EVIDENCE_LIMIT, _EVIDENCE_LIMIT)
         return cls(distance, nodes, points, BoneEnergy(neighbours, links, evidence, 0.8 * _EVIDENCE_LIMIT / width_mm))

@@ -48,7 +48,7 @@ class BoneModel:
 def region_evidence(pyramid: Pyramid, classifier: Classifier, bones: list[Tissue]) -> dict[Tissue, Volume]:
     """For each bone, the log-odds that a search voxel is in it."""
     grid = pyramid.image.grid.respaced(SEARCH_VOXEL_MM)
-    logits = classifier.logits(region_features(pyramid, grid.points().reshape(-1, 3), np.eye(3)))
+    logits = classifier.logits_at(grid.points().reshape(-1, 3), lambda some: region_features(pyramid, some, np.eye(3)))
     odds = logits if len(bones) == 1 else special.logit(special.softmax(logits, axis=1)[:, 1:])
     odds = np.clip(odds, -EVIDENCE_LIMIT / 2, EVIDENCE_LIMIT)
     return {bone: Volume(odds[:, n].reshape(grid.shape), grid.affine) for n, bone in enumerate(bones)}

@@ -25,7 +25,8 @@ from chondra.segmentation.patchcut.references import (
     per_axis,
 )
 from chondra.segmentation.patchcut.settings import Settings
-from chondra.volume import Volume, transform_points
+from chondra.volume import Box, Volume, transform_points
+from chondra.work import in_threads
 
 _LEAST_PROBABILITY = 1e-3
 
@@ -62,14 +63,20 @@ def cartilage_votes(
 
     image = regrid(native, at_resolution(native.grid, 1)) if settings.full_resolution else halved
     radius = patch_radius(size_mm, image.grid)
-    votes, weights = np.zeros(image.array.shape, np.float32), np.full(image.array.shape, 1e-6, np.float32)
-    for centre, found in zip(np.rint(image.grid.indices(anchors + lifts)).astype(int), references, strict=True):
+
+    def vote(number: int) -> tuple[Box, Floats, Mask] | None:
+        centre = np.rint(image.grid.indices(anchors[number] + lifts[number])).astype(int)
         low, high = np.maximum(centre - radius, 0), np.minimum(centre + radius + 1, image.array.shape)
-        if found and (high > low).all():
-            box = tuple(map(slice, low, high))
-            window = _window(tuple(radius))[tuple(map(slice, low - centre + radius, high - centre + radius))]
-            votes[box] += window * cut_patch(image.cropped(box), found, to_frame, settings.smoothness)
-            weights[box] += window
+        if not (references[number] and (high > low).all()):
+            return None
+        box = tuple(map(slice, low, high))
+        window = _window(tuple(radius))[tuple(map(slice, low - centre + radius, high - centre + radius))]
+        return box, window, cut_patch(image.cropped(box), references[number], to_frame, settings.smoothness)
+
+    votes, weights = np.zeros(image.array.shape, np.float32), np.full(image.array.shape, 1e-6, np.float32)
+    for box, window, inside in filter(None, in_threads(vote, range(len(anchors)))):
+        votes[box] += window * inside
+        weights[box] += window
     return regrid(image.with_array(votes / weights), native.grid)
 
 

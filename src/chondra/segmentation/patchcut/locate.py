@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import signal
 
 from chondra.anatomy.align import size_of, translation
 from chondra.arrays import Floats, Integers
@@ -44,6 +43,8 @@ def candidates(evidence: Floats, templates: list[Volume], within: Box, keep: int
 
     The constraint keeps only the ``keep`` whose own outline collects the most evidence.
     """
+    from scipy import signal  # slow to load, and the default bones do not need it
+
     rows, scores = [], []
     origins = np.mgrid[within].reshape(3, -1).T
     for number, shape in enumerate(templates):

@@ -51,7 +51,9 @@ def final_cut(
     nodes = ndimage.maximum_filter(votes.array > 0.05, reach)
     voxels, neighbours = voxel_graph(nodes)
     points = transform_points(votes.affine.astype(np.float32), voxels.astype(np.float32))
-    evidence = classifier.logits(outline_features(pyramid, points, bone, distances, to_frame))[:, 0]
+    evidence = classifier.logits_at(points, lambda some: outline_features(pyramid, some, bone, distances, to_frame))[
+        :, 0
+    ]
     evidence += weight * (2 * votes.array[nodes] - 1)
     links = contrast_links(neighbours, sample(pyramid.sharp, points), votes.spacing, _SMOOTHNESS_MM)
     result = np.zeros_like(votes.array)

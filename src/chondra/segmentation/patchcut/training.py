@@ -6,7 +6,7 @@ import numpy as np
 
 from chondra.anatomy.align import rotation_about, size_of
 from chondra.anatomy.pose import bone_distances, find_pose
-from chondra.anatomy.shape_model import built_in_shapes
+from chondra.anatomy.shape_model import built_in_landmarks
 from chondra.anatomy.surfaces import signed_distance, surface_points, voxel_distance
 from chondra.arrays import Floats, Integers
 from chondra.errors import InputError
@@ -69,7 +69,7 @@ def study_knee(scan: Volume, labels: LabelMap, settings: Settings, seed: int = 0
     distances = bone_distances(labels, 1.0)
     if not distances:
         raise InputError("labels no bone, and patchcut finds cartilage from its bone; label the femur (1) or tibia (3)")
-    matrices = find_pose(distances, built_in_shapes().landmarks).matrices
+    matrices = find_pose(distances, built_in_landmarks()).matrices
     surfaces = {bone: surface_points(distance, SURFACE_SPACING_MM) for bone, distance in distances.items()}
     variants = [_recontrasted(pyramid, rng) for _ in range(_VARIANTS)]
     knee = TrainingKnee(
@@ -128,7 +128,7 @@ def fit_patchcut(knees: list[TrainingKnee], settings: Settings, seed: int = 0) -
         for bone, outline in zip(covered, outlines, strict=True)
     }
     models = {bone: _bone_model(bone, knees, boundary) for bone, boundary in zip(bones, boundaries, strict=True)}
-    frame = {bone: built_in_shapes().landmarks[bone] for bone in bones}
+    frame = {bone: built_in_landmarks()[bone] for bone in bones}
     provenance = {"knees": len(knees), "seed": seed, "holds_pieces_of_training_scans": bool(cartilage)}
     return PatchcutModel(Learnt(frame, regions, models, cartilage), settings, provenance)
 

@@ -17,6 +17,9 @@ OUTSIDE = CLASS_COUNT  # the label of padding, which no loss counts
 _COARSE_PATCH = 64
 _FINE_PATCH = 96
 _CENTRES_KEPT = 2000
+_SHADING_NODES = 4
+_SMOOTHING = ndimage.gaussian_filter1d(np.eye(_FINE_PATCH, dtype=np.float32), 1.0, axis=0)
+_SPREADING = ndimage.zoom(np.eye(_SHADING_NODES, dtype=np.float32), (_FINE_PATCH / _SHADING_NODES, 1), order=1)
 
 Patch = tuple[Array, ...]  # the network's inputs, then the labels
 
@@ -92,7 +95,7 @@ class FineExample:
         priors = priors.astype(np.float32) / 255
         if rng.random() < 0.15:
             priors[[1, 3, 5, 6]] *= 0.1 + 0.6 * rng.random((4, 1, 1), np.float32)
-        image = _recontrasted(image[:: rng.choice((-1, 1))], rng)
+        image = _refiltered(_recontrasted(image[:: rng.choice((-1, 1))], rng), rng)
         if self.slices.axis and rng.random() < 0.5:
             return image[:, ::-1], priors[:, ::-1], labels[::-1]
         return image, priors, labels
@@ -115,6 +118,14 @@ def _window(array: Array, corner: Integers, size: int, fill: int) -> Array:
     whole = (slice(None),) * (array.ndim - len(corner))
     window[whole + tuple(map(slice, low - corner, high - corner))] = array[whole + tuple(map(slice, low, high))]
     return window
+
+
+def _refiltered(slices: Floats, rng: np.random.Generator) -> Floats:
+    """Sharpened or smoothed, as scanners do, and shaded."""
+    identity = np.eye(_FINE_PATCH, dtype=np.float32)
+    kernel = identity + rng.uniform(-0.5, 0.9) * (identity - _SMOOTHING)
+    shading = _SPREADING @ rng.normal(1, rng.uniform(0, 0.08), (_SHADING_NODES,) * 2).astype(np.float32) @ _SPREADING.T
+    return np.asarray(kernel @ slices @ kernel.T * shading)
 
 
 def _recontrasted(image: Floats, rng: np.random.Generator) -> Floats:

@@ -1,0 +1,21 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chondra import Volume
+from chondra.sampling.separable import regrid
+from chondra.volume import Grid, affine_from
+
+
+@given(st.integers(0, 10**6), st.sampled_from((bool, np.uint16, np.float32)))
+def test_regrid_is_a_triangle_filter_with_repeated_edges(seed, kind):
+    rng = np.random.default_rng(seed)
+    array = rng.integers(0, 3, rng.integers(1, 9, 3)).astype(kind)
+    steps, starts = rng.choice((0.3, 1, -1, 1.7, 12), 3), rng.choice((-2, 0, 0.4, 3), 3)
+    grid, weights = Grid((5, 6, 7), affine_from(np.diag(steps), starts)), []
+    for size, count, step, start in zip(array.shape, grid.shape, steps, starts, strict=True):
+        offsets = np.clip(start + step * np.arange(count), 0, size - 1)[:, None] - np.arange(size)
+        triangle = np.maximum(1 - np.abs(offsets) / max(abs(step), 1), 0)
+        weights.append(triangle / triangle.sum(axis=1, keepdims=True))
+    expected = np.einsum("ai,bj,ck,ijk->abc", *weights, array.astype(float))
+    np.testing.assert_allclose(regrid(Volume(array, np.eye(4)), grid).array, expected, atol=1e-5)
