@@ -1,5 +1,9 @@
-"""Accuracy of the built-in model: python benchmarks/network.py [PART...]"""
+"""Accuracy of the built-in model: python benchmarks/network.py [PART...]
 
+Set MODEL to the path of another network to score that instead.
+"""
+
+import os
 import tempfile
 import time
 from dataclasses import replace
@@ -20,6 +24,7 @@ from common import (
     overlays,
     pairs,
 )
+from scipy import ndimage
 
 import chondra
 from chondra.anatomy.register import registered
@@ -31,9 +36,9 @@ from chondra.simulation.posture import flexed
 from chondra.simulation.scanner import random_placement, scan_phantom
 from chondra.simulation.sequences import SEQUENCES, material_signals
 from chondra.tissues import CARTILAGE_OF
-from chondra.volume import transform_points
+from chondra.volume import bounding_box, transform_points
 
-MODEL = chondra.load_model()
+MODEL = chondra.load_model(os.environ.get("MODEL"))
 THICKNESS = [f"{plate}_ThCtAB_aMe" for plate in ("MT", "LT", "cMF", "cLF")]
 
 
@@ -87,12 +92,21 @@ def scanned(phantom, rng, sequence=SEQUENCES["dess"], brightened=()):
 
 
 def defects():
+    for name in ("dess", "pd-fs", "t1"):
+        left_open(name, simulated_defects(SEQUENCES[name]))
+
+
+def left_open(name, shares):
     """A defect is left open if under a quarter of its middle half is called cartilage."""
+    print(f"{name}: {(np.array(shares) < 0.25).sum()} of {len(shares)} defects of 8 mm are left open")
+
+
+def simulated_defects(sequence):
     shares = []
     for number, path in enumerate(HELD_OUT_MASKS):
         rng, shape = np.random.default_rng([3, number]), flexed(knee(path), 0)
         spots = random_spots(shape, 6, (4, 4), (1.5, 9), rng)
-        scan, _, to_knee = scanned(build_phantom(shape, Disease(defects=spots), rng), rng)
+        scan, _, to_knee = scanned(build_phantom(shape, Disease(defects=spots), rng), rng, sequence)
         labels = MODEL.segment(scan)
         for spot in spots:
             bone, points = shape.bones[spot.bone], spot.centre + rng.uniform(-3, 3, (4000, 3))
@@ -100,7 +114,24 @@ def defects():
             points = points[(np.linalg.norm(points - spot.centre, axis=1) < 2.8) & (height > 0.15) & (height < 0.6)]
             voxels = np.rint(labels.grid.indices(transform_points(np.linalg.inv(to_knee), points))).astype(int)
             shares.append((labels.array[tuple(voxels.T)] == CARTILAGE_OF[spot.bone]).mean())
-    print(f"{(np.array(shares) < 0.25).sum()} of {len(shares)} defects of 8 mm are left open")
+    return shares
+
+
+def painted_defects():
+    """Real scans, in which balls of the model's own cartilage are given the brightness of their fluid."""
+    for name in ("fatsat_knee/image-sag.nii.gz", "dess_dicom"):
+        scan, shares = chondra.read_scan(DATA / name).upright(), []
+        cartilage = np.isin(MODEL.segment(scan).array, list(CARTILAGE_OF.values()))
+        voxels, fluid = np.argwhere(cartilage), np.quantile(scan.array[bounding_box(cartilage)], 0.998)
+        for seed in range(5):
+            centres = np.random.default_rng(seed).choice(voxels, 6)
+            away = np.linalg.norm((voxels - centres[:, None]) * scan.spacing, axis=2)
+            wet = np.zeros(cartilage.shape, np.float32)
+            wet[tuple(voxels[away.min(axis=0) < 4].T)] = 1
+            wet = ndimage.gaussian_filter(wet, 0.3 / scan.spacing)
+            found = MODEL.segment(scan.with_array(scan.array * (1 - wet) + fluid * wet)).array[cartilage]
+            shares += [np.isin(found[one < 2.8], list(CARTILAGE_OF.values())).mean() for one in away]
+        left_open(name, shares)
 
 
 def thickness():
@@ -146,4 +177,4 @@ def fine_tuning():
 
 
 if __name__ == "__main__":
-    main(real, t1_crossvalidated, simulated, defects, thickness, fine_tuning)
+    main(real, t1_crossvalidated, simulated, defects, painted_defects, thickness, fine_tuning)

@@ -10,11 +10,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from asm import true_ends
-from common import DATA, HELD_OUT_MASKS, RESULTS, knee, main, training_set
+from common import DATA, HELD_OUT_MASKS, RESULTS, TRAINING_MASKS, knee, main, simulated_set, training_set
 from dicoms import save, slices_of
 from patchcut import trained
 
@@ -22,6 +24,7 @@ import chondra
 from chondra.sampling.separable import regrid
 
 INPUTS, OUT = RESULTS / "speed", RESULTS / "speed-output"
+TIMES = {}
 # Run from a small process of its own, as a child's peak memory is never under its parent's.
 _WITH_PEAK = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
@@ -53,19 +56,18 @@ def process(*command, **environment):
     return time.perf_counter() - start, printed.stdout.split()
 
 
-def timed(name, arguments, function=None):
-    calls = []
-    for _ in range(2 if function else 0):
+def timed(name, arguments, function=None, warm_up=True):
+    """Long jobs are not warmed up: their start-up is a small part."""
+    warm = np.nan
+    for _ in range(1 + warm_up if function else 0):
         shutil.rmtree(OUT, ignore_errors=True)
         start = time.perf_counter()
         function()
-        calls.append(f"{time.perf_counter() - start:.2f}")
+        warm = time.perf_counter() - start
     shutil.rmtree(OUT, ignore_errors=True)
     seconds, printed = process(sys.executable, "-m", "chondra", *arguments)
-    print(
-        f"{name:34} command {seconds:6.2f} s  {int(printed[-1]) / 2**20:.2f} GiB  function {''.join(calls[1:])}",
-        flush=True,
-    )
+    TIMES[name] = seconds, warm
+    print(f"{name:34} command {seconds:6.2f} s  function {warm:6.2f} s  {int(printed[-1]) / 2**20:.2f} GiB", flush=True)
 
 
 def at_size(size):
@@ -133,30 +135,38 @@ def others():
 
 
 def training():
-    for count in (6, 60):
-        timed(
-            f"train, patchcut, {count} knees",
-            ["train", training_set(count), "--method", "patchcut", "-o", OUT / "m.zip"],
-        )
-    timed("train, asm, 6 knees", ["train", training_set(6), "--method", "asm", "-o", OUT / "m.zip"])
-    timed("crossval, patchcut, 6 knees", ["crossval", training_set(6), "--method", "patchcut", "--folds", 2, "-o", OUT])
+    model, few = OUT / "model.zip", training_set(6)
+    for method, count in product(("patchcut", "asm"), (6, 60)):
+        dataset = training_set(count)
+        function = partial(chondra.train, dataset, model, method=method) if count == 6 else None
+        timed(f"train, {method}, {count} knees", ["train", dataset, "--method", method, "-o", model], function, False)
+    timed("train, network, 6 knees", ["train", few, "--method", "network", "-o", model])
+    timed(
+        "crossval, patchcut, 6 knees",
+        ["crossval", few, "--method", "patchcut", "--folds", 2, "-o", OUT],
+        partial(chondra.crossval, few, OUT, method="patchcut", folds=2),
+        False,
+    )
 
 
 def peers():
+    """Beside the part ``dess``, if that has run. kneeseg's process includes its training, so only its work counts."""
     if "PEERS_PYTHON" not in os.environ:
         return
     scan, labels = inputs("dess")
-    for name, *files in (
-        ("surface-distance", INPUTS / "found-dess.nii.gz", labels),
-        ("mskt", labels),
-        ("kneeseg", scan, *sorted(training_set(6, "dess").glob("*-001.nrrd"))),
+    other = sorted(simulated_set("peer-training", "dess", TRAINING_MASKS[:1], 2, slice_mm=1.5).iterdir())
+    for name, files, rivals in (
+        ("surface-distance", (INPUTS / "found-dess.nii.gz", labels), ["evaluate, dess"]),
+        ("mskt", (labels,), ["measure, dess"]),
+        ("kneeseg", (scan, *other), ["segment, dess", "segment, patchcut, dess"]),
     ):
         whole, printed = process(os.environ["PEERS_PYTHON"], Path(__file__).with_name("peers.py"), name, *files)
-        print(
-            f"{name:34} process {whole:6.2f} s  {int(printed[-1]) / 2**20:.2f} GiB  function {float(printed[-2]):.2f}",
-            flush=True,
-        )
+        work, peak = float(printed[-2]), int(printed[-1]) / 2**20
+        whole = work if name == "kneeseg" else whole
+        print(f"{name:34} process {whole:6.2f} s  function {work:6.2f} s  {peak:.2f} GiB", flush=True)
+        for rival in filter(TIMES.get, rivals):
+            print("  {}: {:.1f} times as fast; {:.1f} warm".format(rival, *np.divide((whole, work), TIMES[rival])))
 
 
 if __name__ == "__main__":
-    main(clinical, dess, tenfold, others, training, peers)
+    main(clinical, dess, peers, tenfold, others, training)

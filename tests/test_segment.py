@@ -28,8 +28,9 @@ def test_the_built_in_model_finds_every_tissue(knee, segmented):
     assert {t: score for t in Tissue if (score := dice(segmented, knee.labels, t)) < least[t]} == {}
 
 
-def test_cartilage_is_not_painted_over_bare_bone():
-    rng, sequence = np.random.default_rng(0), replace(SEQUENCES["dess"], slice_mm=1.5, pixel_mm=0.45)
+@pytest.mark.parametrize(("name", "slice_mm", "most"), [("dess", 1.5, 0.45), ("pd-fs", 3.0, 0.55)])
+def test_cartilage_is_not_painted_over_bare_bone(name, slice_mm, most):
+    rng, sequence = np.random.default_rng(0), replace(SEQUENCES[name], slice_mm=slice_mm, pixel_mm=0.45)
     shape = flexed(built_in_shapes().mean, 0)
     placement, signals = random_placement(sequence, "sagittal", "right", rng), material_signals(sequence, 0, rng)
     scanned = []
@@ -38,7 +39,7 @@ def test_cartilage_is_not_painted_over_bare_bone():
         scanned.append(scan_phantom(phantom, sequence, signals, placement, np.random.default_rng(2)))
     ((scan,), pitted), (_, intact) = scanned
     holes = np.isin(intact.array, (2, 4, 6)) & (pitted.array == 0)
-    assert np.isin(chondra.load_model().segment(scan).array[holes], (2, 4, 6)).mean() < 0.45
+    assert np.isin(chondra.load_model().segment(scan).array[holes], (2, 4, 6)).mean() < most
 
 
 def test_the_built_in_model_on_a_real_knee(data):

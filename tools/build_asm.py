@@ -11,8 +11,7 @@ from chondra.segmentation.asm.model import BUILT_IN_PATH
 from chondra.segmentation.asm.settings import Variant
 from chondra.segmentation.asm.slices import slices_of_volume
 from chondra.segmentation.asm.training import fit_asm
-from chondra.simulation.phantom import random_phantom
-from chondra.simulation.variety import varied_scan
+from chondra.simulation.variety import varied_phantom, varied_scan
 from chondra.tissues import Tissue
 from chondra.work import in_threads
 
@@ -26,7 +25,7 @@ def slices_by_contrast(work):
 
     def scanned(number):
         rng = np.random.default_rng([SEED, number])
-        phantom = random_phantom(cached_knee(masks[number], work / "knees"), rng.uniform(0, 0.6), rng)
+        phantom = varied_phantom(cached_knee(masks[number], work / "knees"), rng, worst=0.4, most_pits=0)
         found = []
         for _ in range(SCANS_PER_MASK):
             scan, labels = varied_scan(phantom, (0.36, 0.65), (105, 125), rng, "sagittal")

@@ -20,9 +20,9 @@ from chondra.segmentation.network.training.stages import stretched, train_coarse
 from chondra.segmentation.network.training.unet import coarse_network, fine_network
 from chondra.segmentation.tidy import tidied
 from chondra.simulation.disease import random_disease, random_spots, rescaled_cartilage
-from chondra.simulation.phantom import build_phantom, random_phantom
+from chondra.simulation.phantom import build_phantom
 from chondra.simulation.posture import flexed
-from chondra.simulation.variety import varied_scan
+from chondra.simulation.variety import varied_phantom, varied_scan
 from chondra.tissues import BONES, Tissue
 
 SEED = 2010
@@ -30,9 +30,11 @@ COARSE = Schedule(steps=9000, batch=4, rate=0.01, pool=700, first_pool=40, renew
 FINE = Schedule(steps=17000, batch=16, rate=0.01, pool=200, first_pool=20, renewal_steps=25)
 COARSE_MIXED = Schedule(steps=600, batch=4, rate=0.003, pool=700, first_pool=36, renewal_steps=5)
 FINE_MIXED = Schedule(steps=2000, batch=16, rate=0.002, pool=200, first_pool=36, renewal_steps=30)
-FINE_DEFECTS = Schedule(steps=5000, batch=16, rate=0.005, pool=200, first_pool=24, renewal_steps=45)
-DEFECT_SHARE = 0.8
-FAT_SUPPRESSED = {"dess": 0.55, "spgr": 0.15, "pd-fs": 0.3}
+THICK = Schedule(steps=14000, batch=16, rate=0.005, pool=200, first_pool=30, renewal_steps=25)
+THIN = Schedule(steps=5000, batch=16, rate=0.005, pool=200, first_pool=24, renewal_steps=45)
+THICK_SEQUENCES = {"pd-fs": 0.8, "dess": 0.12, "spgr": 0.08}
+THIN_SEQUENCES = {"dess": 0.55, "spgr": 0.15, "pd-fs": 0.3}
+SPECIAL_SHARE = 0.8
 COARSE_SCANS, FINE_SCANS = ((0.9, 1.2), (130, 190)), ((0.36, 0.7), (105, 140))  # ranges of pixel and field, in mm
 SCANS_PER_PHANTOM = 4
 TISSUES = list(Tissue)
@@ -44,12 +46,12 @@ MASKS = dess_masks(held_out=False)
 def phantom(work, number):
     rng = np.random.default_rng([SEED, number])
     knee = cached_knee(MASKS[rng.integers(len(MASKS))], work / "knees")
-    return random_phantom(built_in_shapes().varied(knee, 0.6, rng), rng.uniform(0, 1.3), rng)
+    return varied_phantom(built_in_shapes().varied(knee, 0.6, rng), rng)
 
 
-def simulated(work, first, pixel_mm, field_mm, number):
+def simulated(work, first, pixel_mm, field_mm, number, **kind):
     rng = np.random.default_rng([SEED, first, number])
-    return varied_scan(phantom(work, first + number // SCANS_PER_PHANTOM), pixel_mm, field_mm, rng)
+    return varied_scan(phantom(work, first + number // SCANS_PER_PHANTOM), pixel_mm, field_mm, rng, **kind)
 
 
 def from_simulation(work):
@@ -58,6 +60,26 @@ def from_simulation(work):
     train_coarse(coarse, partial(simulated, work, 0, *COARSE_SCANS), COARSE, TISSUES, work, SEED)
     train_fine(fine, coarse, partial(simulated, work, 10**6, *FINE_SCANS), FINE, TISSUES, work, SEED)
     return NetworkModel(coarse.to_onnx(), fine.to_onnx(), tuple(TISSUES), {})
+
+
+def pitted(work, number):
+    """With the usual film of fluid, which thin slices resolve: a network that has seen few counts it as cartilage."""
+    rng = np.random.default_rng([SEED, 4 * 10**6, number])
+    knee = cached_knee(MASKS[rng.integers(len(MASKS))], work / "knees")
+    knee = flexed(rescaled_cartilage(knee, rng.uniform(0.6, 1.35)), rng.triangular(-6, 3, 28))
+    defects = random_spots(knee, rng.integers(8, 30), (2.5, 6.5), (1, np.inf), rng)
+    disease = replace(random_disease(knee, rng.uniform(0, 0.8), rng), defects=defects)
+    return varied_scan(build_phantom(knee, disease, rng), *FINE_SCANS, rng, shares=THIN_SEQUENCES)
+
+
+def specialised(start, source, schedule, bare, checkpoints):
+    """A fine network for one kind of scan: only one that knows the contrast tells a defect from cartilage."""
+    coarse, fine = coarse_network().load_onnx(start.coarse), fine_network().load_onnx(start.fine)
+    train_fine(fine, coarse, source, schedule, TISSUES, checkpoints, SEED, bare)
+    # Taken all the way, it punches holes in real healthy cartilage.
+    before = fine_network().load_onnx(start.fine).state_dict()
+    fine.cpu().load_state_dict({k: before[k].lerp(after, SPECIAL_SHARE) for k, after in fine.state_dict().items()})
+    return fine.to_onnx()
 
 
 def real_knee(path, model):
@@ -83,29 +105,15 @@ def with_real_scans(start, paths, work, checkpoints):
     return replace(start, coarse=coarse.to_onnx(), specialists={"bright_fat": fine.to_onnx()})
 
 
-def with_many_defects(start, work):
-    """Defects are so rare among ordinary patches that the network learns to paint over them."""
-
-    def pitted(number):
-        rng = np.random.default_rng([SEED, 4 * 10**6, number])
-        knee = cached_knee(MASKS[rng.integers(len(MASKS))], work / "knees")
-        knee = flexed(rescaled_cartilage(knee, rng.uniform(0.6, 1.35)), rng.triangular(-6, 3, 28))
-        defects = random_spots(knee, rng.integers(8, 30), (2.5, 6.5), (1, np.inf), rng)
-        disease = replace(random_disease(knee, rng.uniform(0, 0.8), rng), defects=defects)
-        return varied_scan(build_phantom(knee, disease, rng), *FINE_SCANS, rng, shares=FAT_SUPPRESSED)
-
-    coarse, fine = coarse_network().load_onnx(start.coarse), fine_network().load_onnx(start.fine)
-    train_fine(fine, coarse, pitted, FINE_DEFECTS, TISSUES, work / "defects", SEED, bare=1.2)
-    # Taken all the way, it punches holes in real healthy cartilage; in thick slices, it does so even at this share.
-    before = fine_network().load_onnx(start.fine).state_dict()
-    fine.cpu().load_state_dict({k: before[k].lerp(after, DEFECT_SHARE) for k, after in fine.state_dict().items()})
-    return replace(start, specialists=start.specialists | {"thin_slices": fine.to_onnx()})
-
-
 def main(work):
-    model = with_many_defects(with_real_scans(from_simulation(work), REAL_SCANS, work, work / "mixed"), work)
+    general = from_simulation(work)
+    model = with_real_scans(general, REAL_SCANS, work, work / "mixed")
+    thick_scans = partial(simulated, work, 4 * 10**6, *FINE_SCANS, shares=THICK_SEQUENCES, thin=False)
+    thick = specialised(general, thick_scans, THICK, 0.5, work / "thick_slices")
+    thin = specialised(general, partial(pitted, work), THIN, 1.2, work / "thin_slices")
+    model = replace(model, fine=thick, specialists=model.specialists | {"thin_slices": thin})
     schedules = {"coarse": COARSE, "fine": FINE, "coarse_mixed": COARSE_MIXED, "fine_mixed": FINE_MIXED}
-    schedules["fine_defects"] = FINE_DEFECTS
+    schedules |= {"thick_slices": THICK, "thin_slices": THIN}
     provenance = {
         "trained_on": f"simulated scans, then also {len(REAL_SCANS)} real T1-like scans",
         "subjects": len({subject(path) for path in MASKS}) + len(REAL_SCANS),

@@ -17,11 +17,12 @@ _DEFECT_WALL_MM = 1.0
 
 @dataclass(frozen=True)
 class Spot:
-    """A ball on a bone's surface, in the knee's frame."""
+    """A ball on a bone's surface, in the knee's frame. A defect takes the share ``depth`` of the thickness."""
 
     bone: Tissue
     centre: Floats
     radius_mm: float
+    depth: float = 1.0
 
     def distances(self, reach_mm: float) -> tuple[Box, Floats]:
         """The voxels of ``KNEE_GRID`` within reach, and how far each is from the centre."""
@@ -93,7 +94,17 @@ def rescaled_cartilage(knee: Knee, factor: float) -> Knee:
     return replace(knee, bones=bones)
 
 
+def reaching_higher(knee: Knee, reach_mm: int) -> Knee:
+    """Femoral cartilage runs further up behind the condyles, as it does in younger knees."""
+    femur = knee.bones[Tissue.FEMUR]
+    thickness = femur.thickness.array.copy()
+    behind = thickness[:, round(KNEE_GRID.indices((0, 0, 0))[1]) :]
+    np.maximum(behind, np.roll(behind, reach_mm, axis=2), out=behind)
+    femur = replace(femur, thickness=femur.thickness.with_array(thickness))
+    return replace(knee, bones=knee.bones | {Tissue.FEMUR: femur})
+
+
 def punch(thickness: Floats, defect: Spot) -> None:
-    """Remove, in place, all cartilage within the defect's radius."""
+    """Remove, in place, the cartilage within the defect's radius."""
     box, away = defect.distances(defect.radius_mm + 6)
-    thickness[box] *= np.clip((away - defect.radius_mm) / _DEFECT_WALL_MM, 0, 1)
+    thickness[box] *= np.clip((away - defect.radius_mm) / _DEFECT_WALL_MM, 1 - defect.depth, 1)

@@ -34,7 +34,8 @@ def random_phantom(knee: Knee, severity: float, rng: np.random.Generator) -> Pha
     return build_phantom(knee, random_disease(knee, severity, rng), rng)
 
 
-def build_phantom(knee: Knee, disease: Disease, rng: np.random.Generator) -> Phantom:
+def build_phantom(knee: Knee, disease: Disease, rng: np.random.Generator, drained_mm: float = 0.0) -> Phantom:
+    """``drained_mm`` is taken off the film of fluid on the cartilage."""
     effusion = rng.beta(1.5, 2.5)
     soft_tissue = surroundings(knee, effusion, rng)
     knee = worn(knee, disease, rng)
@@ -43,7 +44,7 @@ def build_phantom(knee: Knee, disease: Disease, rng: np.random.Generator) -> Pha
     thickness = intact.copy()
     for defect in disease.defects:
         punch(thickness[BONES.index(defect.bone)], defect)
-    film = (0.25 + 0.9 * effusion) * smooth_noise(KNEE_GRID, 9.0, rng) + rng.uniform(-1.0, 0) + effusion
+    film = (0.25 + 0.9 * effusion) * smooth_noise(KNEE_GRID, 9.0, rng) + rng.uniform(-1.0, 0) + effusion - drained_mm
     joint, near = _pack(distances, intact, thickness, _wedged(knee, rng), film, rng.uniform(0, 2) + 3 * effusion)
     lesions = [[*spot.centre, spot.radius_mm, rng.uniform(-0.5, 1.5)] for spot in disease.marrow_lesions]
     return Phantom(joint, near, soft_tissue, np.reshape(np.array(lesions, float), (-1, 5)))

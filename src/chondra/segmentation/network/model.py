@@ -124,10 +124,10 @@ def _write_best(logits: Floats, rows: Floats, columns: Floats, out: Array) -> No
     """The class with the highest interpolated logit. Among four pixels that agree, none need be interpolated."""
     top, winners = logits[0].copy(), np.zeros(logits.shape[1:], np.uint8)
     for value in range(1, len(logits)):
-        for j in range(top.shape[0]):
-            for k in range(top.shape[1]):
-                winners[j, k] = value if logits[value, j, k] > top[j, k] else winners[j, k]
-                top[j, k] = max(top[j, k], logits[value, j, k])
+        for y in range(top.shape[0]):
+            for x in range(top.shape[1]):
+                winners[y, x] = value if logits[value, y, x] > top[y, x] else winners[y, x]
+                top[y, x] = max(top[y, x], logits[value, y, x])
     for row in range(len(rows)):
         j, j2, u = cell(rows[row], top.shape[0])
         for column in range(len(columns)):

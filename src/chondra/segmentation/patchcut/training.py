@@ -112,12 +112,11 @@ def fit_patchcut(knees: list[TrainingKnee], settings: Settings, seed: int = 0) -
     complete = [knee for knee in knees if len(knee.masks) == len(bones)]
     if not complete:
         raise InputError("no knee has all the bones that the data set labels; label them all in at least one")
-    features, values = joined([knee.regions for knee in complete])
-    tasks = [(features, np.searchsorted([0, *bones], values))]
-    tasks += [joined([knee.profiles[bone] for knee in knees if bone in knee.profiles]) for bone in bones]
+    tasks = [[(knee.regions[0], np.searchsorted([0, *bones], knee.regions[1])) for knee in complete]]
+    tasks += [[knee.profiles[bone] for knee in knees if bone in knee.profiles] for bone in bones]
     covered = [bone for bone in bones if any(bone in knee.plates for knee in knees)]
-    tasks += [joined([knee.outlines[bone] for knee in knees if bone in knee.outlines]) for bone in covered]
-    regions, *others = in_threads(lambda task: fit_classifier(*task, seed), tasks, "Training")
+    tasks += [[knee.outlines[bone] for knee in knees if bone in knee.outlines] for bone in covered]
+    regions, *others = in_threads(lambda parts: fit_classifier(*joined(parts), seed), tasks, "Training")
     boundaries, outlines = others[: len(bones)], others[len(bones) :]
     cartilage = {
         bone: CartilageModel(

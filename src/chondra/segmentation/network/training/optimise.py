@@ -53,6 +53,8 @@ def optimise(
     parameters = list(network.to(device, memory_format=layout).parameters())  # type: ignore[call-overload]
     optimiser = _Muon(dict(network.named_parameters()))
     start = _resume(checkpoint, optimiser.state) if checkpoint.exists() else 0
+    if start >= schedule.steps:
+        return
     # Faster where the processor has bfloat16, and a hundred times slower where it is emulated.
     short_floats = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     labelled = [0, *map(int, tissues)]
