@@ -115,15 +115,29 @@ def _on_cluster(
     except (OSError, ValueError) as error:
         raise InputError(f"{address}: no Dask scheduler answers there; start one, or check the address") from error
     with client:
-        futures = client.map(partial(_watched, function), list(items), pure=False)
-        waiting, last_seen = {future: index for index, future in enumerate(futures)}, None
-        while waiting:
+        watched = partial(_watched, function)
+        waiting = {future: index for index, future in enumerate(client.map(watched, list(items), pure=False))}
+        # Dask also blames the cases that were queued on a dying worker, so each is tried again at the end, alone.
+        suspects: list[int] = []
+        alone, last_seen = False, None
+        while waiting or suspects:
+            if not waiting:
+                alone, index = True, suspects.pop()
+                waiting[client.submit(watched, items[index], pure=False)] = index
             time.sleep(0.25)
             for future in [future for future in waiting if future.done()]:
-                yield waiting.pop(future), future.result() if future.status == "finished" else _DIED
+                index, result = waiting.pop(future), _DIED
+                with suppress(Exception):  # a finished result can still be lost with its worker
+                    result = future.result()
+                if result is _DIED and not alone:
+                    suspects.append(index)
+                else:
+                    yield index, result
             # A queue may hold the first workers back for hours, so only their loss is timed.
             if client.status == "running" and client.nthreads():
                 last_seen = time.monotonic()
             elif last_seen is not None and time.monotonic() - last_seen > NO_WORKERS_S:
-                yield from ((index, "the cluster lost all its workers; run again") for index in waiting.values())
+                yield from (
+                    (index, "the cluster lost all its workers; run again") for index in (*waiting.values(), *suspects)
+                )
                 return
