@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ class ShapeModel:
     mean: Knee
     modes: Floats
 
-    @property
+    @cached_property
     def landmarks(self) -> dict[Tissue, Floats]:
         return {tissue: bone.landmarks for tissue, bone in self.mean.bones.items()}
 

@@ -63,9 +63,10 @@ def cartilage_votes(
 
     image = regrid(native, at_resolution(native.grid, 1)) if settings.full_resolution else halved
     radius = patch_radius(size_mm, image.grid)
+    centres = np.rint(image.grid.indices(anchors + lifts)).astype(int)
 
     def vote(number: int) -> tuple[Box, Floats, Mask] | None:
-        centre = np.rint(image.grid.indices(anchors[number] + lifts[number])).astype(int)
+        centre = centres[number]
         low, high = np.maximum(centre - radius, 0), np.minimum(centre + radius + 1, image.array.shape)
         if not (references[number] and (high > low).all()):
             return None
