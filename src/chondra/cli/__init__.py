@@ -9,7 +9,7 @@ import typer
 
 from chondra.cli import learning, measuring, scans
 from chondra.errors import InputError
-from chondra.notes import collected_notes
+from chondra.findings import collected_findings
 
 app = typer.Typer(
     help="Bones and cartilage from knee MRI. Research software, not a medical device.",
@@ -32,7 +32,7 @@ def main(arguments: list[str] | None = None) -> None:
     compiling.setLevel(logging.INFO)
     compiling.addHandler(printer)
     try:
-        with collected_notes() as notes:
+        with collected_findings() as notes:
             status = app(arguments or ["--help"], prog_name="chondra", standalone_mode=False)
         for text in notes:
             _say(text)

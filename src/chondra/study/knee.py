@@ -10,6 +10,7 @@ from typing import Literal
 import pandas as pd
 
 from chondra.errors import InputError, concerning
+from chondra.findings import Finding, collected_findings
 from chondra.io.options import Reading
 from chondra.io.output import atomic
 from chondra.io.protocol import Protocol
@@ -17,7 +18,7 @@ from chondra.io.scans import Acquisition, read_acquisition
 from chondra.io.volumes import write_volume
 from chondra.morphometry.knee import MeasuredKnee, measured_knees
 from chondra.morphometry.statistics import knee_row
-from chondra.notes import collected_notes, note
+from chondra.notes import note
 from chondra.report.knee import write_failure, write_report
 from chondra.segmentation.models import Model, load_model
 from chondra.study.corrections import Correction, file_digest, move_aside
@@ -62,7 +63,7 @@ def analyze_case(entry: Entry, settings: Settings) -> Record:
         if earlier.key == key and all((folder / name).is_file() for name in earlier.files):
             return earlier
         _clear(folder, earlier)
-        with collected_notes() as notes:
+        with collected_findings() as notes:
             rows, relaxation = _analysed(entry, settings, folder, correction, digest, notes)
         files = [str(path.relative_to(folder)) for path in folder.rglob("*") if _is_result(path, folder)]
         record = Record(key, rows, relaxation, source_of(entry), digest, file_digest(folder / "labels.nii.gz"), files)
@@ -108,7 +109,7 @@ def cached_model(path: Path | None, digest: str) -> Model:
 
 
 def _analysed(
-    entry: Entry, settings: Settings, folder: Path, correction: Correction, digest: str, notes: list[str]
+    entry: Entry, settings: Settings, folder: Path, correction: Correction, digest: str, notes: list[Finding]
 ) -> tuple[list[Row], list[Row]]:
     reading: Reading = {**settings.reading, "series": entry.series or settings.reading.get("series")}
     scans = [read_acquisition(path, reading) for path in entry.paths]
@@ -137,7 +138,9 @@ def _analysed(
     for knee in knees:
         row = knee_row(knee)
         status, reasons = verdict(knee, row, doubts)
-        rows.append(row | {"status": status, "reason": "; ".join(filter(None, [*reasons, row["reason"], *notes]))})
+        rows.append(
+            row | {"status": status, "reason": "; ".join(filter(None, [*reasons, row["reason"], *map(str, notes)]))}
+        )
     _export(LabelMap(labels.array, found.stored.affine), found, knees, settings.exports, folder)
     provenance = {
         "chondra": version("chondra"),
