@@ -79,7 +79,7 @@ def test_a_cropped_slicer_file_is_read_by_its_names(tmp_path):
 
 
 def test_label_schemes(tmp_path):
-    chondra.write_volume(LabelMap(np.arange(11, dtype=np.uint8).reshape(11, 1, 1), OBLIQUE), tmp_path / "a.nii")
+    chondra.write_volume(Volume(np.arange(11, dtype=np.uint8).reshape(11, 1, 1), OBLIQUE), tmp_path / "a.nii")
     assert chondra.read_labels(tmp_path / "a.nii", "pymskt").array.ravel().tolist() == [0, 2, 4, 4, 6, 1, 3, 5, 0, 7, 7]
     with pytest.raises(InputError, match="--label-scheme"):
         chondra.read_labels(tmp_path / "a.nii")

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from itertools import permutations, product
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from chondra.arrays import Array, Floats
+from chondra.arrays import Array, Floats, Mask
+from chondra.errors import InputError
 from chondra.tissues import Tissue
+
+if TYPE_CHECKING:
+    import SimpleITK
+    from nibabel.nifti1 import Nifti1Image
+    from nibabel.spatialimages import SpatialImage
 
 SAME_GRID_TOLERANCE_VOXELS = 0.05
 THICK_SLICE_MM = 2.05  # thicker than this is thick; a nominal 2 mm is not
+RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
+_FLATTEST_VOXEL = 1e-3  # its volume over the product of its edges: one if they are perpendicular, zero if coplanar
+_LAST_ROW_TOLERANCE = 1e-6  # an inverted affine's is exact only to rounding
+_WHOLE_TOLERANCE = 0.01  # labels stored with a scale factor come back slightly off
 
 Box = tuple[slice, ...]
 
@@ -88,7 +99,7 @@ class Grid:
         """Fractional voxel indices of (..., 3) points."""
         return transform_points(np.linalg.inv(self.affine), points)
 
-    def contains(self, points: ArrayLike) -> Array:
+    def contains(self, points: ArrayLike) -> Mask:
         indices = self.indices(points)
         return np.asarray(((indices >= -0.5) & (indices <= np.subtract(self.shape, 0.5))).all(axis=-1))
 
@@ -124,41 +135,169 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class _Voxels:
+    """What a :class:`Volume` and a :class:`LabelMap` share."""
+
     array: Array
     affine: Floats
 
     def __post_init__(self) -> None:
-        if self.array.ndim != 3 or self.affine.shape != (4, 4):
-            raise ValueError("a volume needs a 3D array and a 4 x 4 affine")
+        array = np.asarray(self.array)
+        if array.ndim != 3 or array.dtype.kind not in "biuf":
+            raise InputError(f"a {array.ndim}D array of {array.dtype} is not a volume; give a 3D array of real numbers")
+        object.__setattr__(self, "array", self._checked_values(array))
+        object.__setattr__(self, "affine", _checked_affine(self.affine))
+
+    @staticmethod
+    def _checked_values(array: Array) -> Array:
+        # The compiled loops take only this machine's byte order, and no half precision.
+        return array.astype(np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("="), copy=False)
+
+    def _rearranged(self, array: Array, affine: Floats) -> Self:
+        """Some of these same values, which need no second pass to check them."""
+        other = copy(self)
+        object.__setattr__(other, "array", array)
+        object.__setattr__(other, "affine", _checked_affine(affine))
+        return other
+
+    @classmethod
+    def from_sitk(cls, image: SimpleITK.Image) -> Self:
+        """Copy a SimpleITK image, with its geometry.
+
+        Parameters
+        ----------
+        image : SimpleITK.Image
+            Three-dimensional, with one value a voxel.
+
+        Returns
+        -------
+        Volume or LabelMap
+            ``array[i, j, k]`` is ``image[i, j, k]``.
+
+        Examples
+        --------
+        >>> import SimpleITK
+        >>> Volume.from_sitk(SimpleITK.Image(4, 3, 2, SimpleITK.sitkInt16)).array.shape
+        (4, 3, 2)
+        """
+        import SimpleITK
+
+        if image.GetDimension() != 3:
+            raise InputError(f"a {image.GetDimension()}D image is not a volume; give a 3D one")
+        axes = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+        return cls(SimpleITK.GetArrayFromImage(image).T, affine_from(axes, image.GetOrigin()))
+
+    def to_sitk(self) -> SimpleITK.Image:
+        """Copy into a SimpleITK image, with the same geometry.
+
+        Returns
+        -------
+        SimpleITK.Image
+            ``image[i, j, k]`` is ``array[i, j, k]``.
+
+        Examples
+        --------
+        >>> Volume(np.zeros((4, 3, 2)), np.diag([0.5, 0.5, 3, 1])).to_sitk().GetSpacing()
+        (0.5, 0.5, 3.0)
+        """
+        import SimpleITK
+
+        image = SimpleITK.GetImageFromArray(self._storable().T)
+        image.SetSpacing(self.spacing.tolist())
+        image.SetOrigin(self.affine[:3, 3].tolist())
+        image.SetDirection((self.affine[:3, :3] / self.spacing).ravel().tolist())
+        return image
+
+    @classmethod
+    def from_nibabel(cls, image: SpatialImage) -> Self:
+        """Take the voxels of a nibabel image, and turn its RAS affine into an LPS one.
+
+        Parameters
+        ----------
+        image : nibabel.spatialimages.SpatialImage
+            Three-dimensional, with an affine in millimetres.
+
+        Returns
+        -------
+        Volume or LabelMap
+            ``array[i, j, k]`` is ``image.dataobj[i, j, k]``.
+
+        Examples
+        --------
+        >>> import nibabel
+        >>> Volume.from_nibabel(nibabel.Nifti1Image(np.zeros((4, 3, 2)), np.eye(4))).affine.diagonal()
+        array([-1., -1.,  1.,  1.])
+        """
+        return cls(np.asarray(image.dataobj), RAS_TO_LPS @ _checked_affine(image.affine))
+
+    def to_nibabel(self) -> Nifti1Image:
+        """Wrap the voxels in a NIfTI image, whose qform and sform both give RAS millimetres.
+
+        Returns
+        -------
+        nibabel.Nifti1Image
+            It shares its voxels with this volume.
+
+        Examples
+        --------
+        >>> import nibabel
+        >>> nibabel.aff2axcodes(Volume(np.zeros((4, 3, 2)), np.eye(4)).to_nibabel().affine)
+        ('L', 'P', 'S')
+        """
+        from nibabel.nifti1 import Nifti1Image
+
+        array = self._storable()
+        to_ras = RAS_TO_LPS @ self.affine  # the matrix is its own inverse
+        image = Nifti1Image(array, to_ras, dtype=array.dtype)
+        image.set_qform(to_ras, "scanner")
+        image.set_sform(to_ras, "scanner")
+        image.header.set_xyzt_units("mm")
+        return image
+
+    def _storable(self) -> Array:
+        """No image format has a boolean type."""
+        return self.array.view(np.uint8) if self.array.dtype == bool else self.array
 
     @property
     def grid(self) -> Grid:
+        """The voxels' positions, without their values."""
         return Grid(self.array.shape, self.affine)
 
     @property
     def spacing(self) -> Floats:
+        """The voxel size along each of the array's axes, in mm."""
         return self.grid.spacing
 
     def with_array(self, array: Array) -> Self:
+        """Other values under the same affine."""
         return type(self)(array, self.affine)
+
+    def with_affine(self, affine: Floats) -> Self:
+        """The same voxels under another affine."""
+        return self._rearranged(self.array, affine)
 
     def moved(self, matrix: Floats) -> Self:
         """The same voxels, carried through space by a 4 x 4 matrix."""
-        return type(self)(self.array, matrix @ self.affine)
+        return self._rearranged(self.array, matrix @ self.affine)
 
     def cropped(self, box: Box) -> Self:
-        return type(self)(np.ascontiguousarray(self.array[box]), self.grid.cropped(box).affine)
+        """The voxels within three slices, each still in its place."""
+        return self._rearranged(np.ascontiguousarray(self.array[box]), self.grid.cropped(box).affine)
 
     def reordered_like(self, affine: Floats) -> Self:
         """The same voxels in the same places, with axes swapped and flipped to follow ``affine``'s."""
-        cosines = (self.affine[:3, :3] / self.spacing).T @ (affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0))
+        # nibabel's as_closest_canonical does this too, but importing it would slow every command on DICOM.
+        own_axes = self.affine[:3, :3] / self.spacing
+        wanted_axes = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+        cosines = own_axes.T @ wanted_axes
         order = max(permutations(range(3)), key=lambda axes: np.abs(cosines[axes, range(3)]).sum())
-        array, to_old = self.array.transpose(order), np.diag([0.0, 0.0, 0.0, 1.0])
+        array = self.array.transpose(order)
+        new_to_old_index = np.diag([0.0, 0.0, 0.0, 1.0])
         for new, old in enumerate(order):
-            to_old[old, new] = np.sign(cosines[old, new])
-            if to_old[old, new] < 0:
-                array, to_old[old, 3] = np.flip(array, new), array.shape[new] - 1
-        return type(self)(array, self.affine @ to_old)
+            new_to_old_index[old, new] = np.sign(cosines[old, new])
+            if cosines[old, new] < 0:
+                array = np.flip(array, new)
+                new_to_old_index[old, 3] = array.shape[new] - 1
+        return self._rearranged(array, self.affine @ new_to_old_index)
 
     def upright(self) -> Self:
         """In anatomical order (left, posterior, superior), in the frame of the grid itself.
@@ -167,39 +306,110 @@ class _Voxels:
         """
         ordered = self.reordered_like(np.eye(4))
         # Rounded so that the last bits of a header, which vary with storage order, change nothing.
-        return type(self)(np.ascontiguousarray(ordered.array), affine_from(np.diag(ordered.spacing.round(5))))
+        return self._rearranged(np.ascontiguousarray(ordered.array), affine_from(np.diag(ordered.spacing.round(5))))
+
+
+def _checked_affine(affine: ArrayLike) -> Floats:
+    matrix = np.array(affine, float)
+    if matrix.shape != (4, 4) or np.abs(matrix[3] - (0, 0, 0, 1)).max() > _LAST_ROW_TOLERANCE:
+        raise InputError("its affine is not a 4 x 4 matrix whose last row is 0, 0, 0, 1; give one that is")
+    axes = matrix[:3, :3]
+    if (
+        not np.isfinite(matrix).all()
+        or abs(np.linalg.det(axes)) <= _FLATTEST_VOXEL * np.linalg.norm(axes, axis=0).prod()
+    ):
+        raise InputError("its header has no usable geometry; export it again")
+    return matrix
 
 
 class Volume(_Voxels):
-    """Intensities. ``array[i, j, k]`` is in the file's order; ``affine`` gives LPS millimetres."""
+    """A scan: intensities, and where they lie in the patient.
+
+    Parameters
+    ----------
+    array : (I, J, K) array of real numbers
+        The voxels, in any axis order. It is not copied.
+    affine : (4, 4) array
+        Takes an index ``(i, j, k, 1)`` to millimetres in the patient's left, posterior and superior
+        directions (LPS), as in DICOM and ITK.
+
+    Raises
+    ------
+    InputError
+        If the array is not 3D, or the affine is not finite and invertible.
+
+    Examples
+    --------
+    >>> Volume(np.zeros((32, 32, 8)), np.diag([0.5, 0.5, 3, 1])).spacing
+    array([0.5, 0.5, 3. ])
+    """
 
 
 class LabelMap(_Voxels):
-    """Values of :class:`Tissue`, with the same geometry as a :class:`Volume`. Never interpolated."""
+    """Labelled tissues, and where they lie in the patient. Labels are never interpolated.
+
+    Parameters
+    ----------
+    array : (I, J, K) array of whole numbers
+        Zero for background, or a value of :class:`Tissue`. It is stored as ``uint8``. For higher values, build
+        a :class:`Volume`, and give it to :func:`read_labels` or any other function with its ``label_scheme``.
+    affine : (4, 4) array
+        Takes an index to LPS millimetres, as that of a :class:`Volume` does.
+
+    Raises
+    ------
+    InputError
+        If a value is not a label, the array is not 3D, or the affine is not finite and invertible.
+
+    Examples
+    --------
+    >>> LabelMap(np.full((2, 2, 2), 3), np.eye(4)).tissues()
+    [<Tissue.TIBIA: 3>]
+    """
+
+    @staticmethod
+    def _checked_values(array: Array) -> Array:
+        whole = whole_numbers(array)
+        if (highest := int(whole.max(initial=0))) > max(Tissue):
+            raise InputError(f"{highest} is no known label; give such values as a Volume, with their label_scheme")
+        return whole.astype(np.uint8, copy=False)
 
     @classmethod
     def from_upright(cls, array: Array, scan: Volume) -> LabelMap:
         """Put labels found on ``scan.upright()`` back on the scan's own grid."""
         labels = cls(array, scan.reordered_like(np.eye(4)).affine)
-        return cls(labels.reordered_like(scan.affine).array, scan.affine)
+        return labels.reordered_like(scan.affine).with_affine(scan.affine)
 
     def on_grid(self, grid: Grid, *, cropped: bool = False) -> LabelMap | None:
         """In the storage order of ``grid``, or None if these are not its voxels (if ``cropped``, some of them)."""
         labels = self.reordered_like(grid.affine)
         if labels.grid.matches(grid):
-            return LabelMap(labels.array, grid.affine)
-        box, whole = grid.box_of(labels.grid), np.zeros(grid.shape, np.uint8)
+            return labels.with_affine(grid.affine)
+        box = grid.box_of(labels.grid)
         if not (cropped and labels.grid.matches(grid.cropped(box)) and grid.contains(labels.grid.corners).all()):
             return None
+        whole = np.zeros(grid.shape, np.uint8)
         whole[box] = labels.array
-        return LabelMap(whole, grid.affine)
+        return self._rearranged(whole, grid.affine)
 
     def tissues(self) -> list[Tissue]:
         """The tissues that are present."""
         return [tissue for tissue in Tissue if (self.array == tissue.value).any()]
 
     def mask(self, *tissues: Tissue) -> Volume:
+        """True where any of ``tissues`` is."""
         selected = self.array == tissues[0].value
         for tissue in tissues[1:]:
             selected |= self.array == tissue.value
         return Volume(selected, self.affine)
+
+
+def whole_numbers(array: Array) -> Array:
+    """The values of a label map in any scheme, which must be whole and not negative."""
+    if array.dtype.kind in "bu":
+        return array
+    whole = np.rint(array) if array.dtype.kind == "f" else array
+    is_whole = whole is array or (np.isfinite(array).all() and (np.abs(array - whole) <= _WHOLE_TOLERANCE).all())
+    if not is_whole or whole.min(initial=0) < 0:
+        raise InputError("has negative or fractional values; give a label map, resampled by nearest neighbour")
+    return whole

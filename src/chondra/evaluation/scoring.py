@@ -111,7 +111,7 @@ def evaluate(
 def _label_files(folder: Path, prefix: str = "labels-") -> dict[str, Path]:
     files = files_by_case(folder, prefix) or files_by_case(folder, "")
     if not files:
-        raise InputError(f"{folder}: holds no label maps; check the path")
+        raise InputError("holds no label maps; check the path", folder)
     return files
 
 

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from chondra import __version__
 from chondra.arrays import Array
 from chondra.errors import InputError
 from chondra.io.limits import MAX_UNPACKED_BYTES
@@ -41,8 +41,8 @@ class Archive:
         """Turn a missing or misshapen part of the model into a message."""
         try:
             yield
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path}: is an incomplete model; copy or train it again") from error
+        except (InputError, KeyError, TypeError, ValueError) as error:
+            raise InputError("is an incomplete model; copy or train it again", path) from error
 
 
 def write_archive(archive: Archive, path: Path) -> None:
@@ -50,7 +50,7 @@ def write_archive(archive: Archive, path: Path) -> None:
         "format_version": FORMAT_VERSION,
         "method": archive.method,
         "settings": archive.settings,
-        "provenance": {"chondra_version": version("chondra")} | archive.provenance,
+        "provenance": {"chondra_version": __version__} | archive.provenance,
     }
     with atomic(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as zipped:
         for name, content in ({_HEADER: json.dumps(header, indent=1).encode()} | archive.files).items():
@@ -67,14 +67,14 @@ def write_archive(archive: Archive, path: Path) -> None:
 def read_archive(path: Path, ending: str = "") -> Archive:
     """With the members whose names have that ``ending``."""
     if not path.is_file():
-        raise InputError(f"{path}: no such model file; check the path")
+        raise InputError("no such model file; check the path", path)
     try:
         with zipfile.ZipFile(path) as zipped:
             if sum(member.file_size for member in zipped.infolist()) > MAX_UNPACKED_BYTES:
-                raise InputError(f"{path}: unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB; train on fewer knees")
+                raise InputError(f"unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB; train on fewer knees", path)
             header = json.loads(zipped.read(_HEADER))
             if header["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path}: was written by a newer chondra; upgrade chondra to open it")
+                raise InputError("was written by a newer chondra; upgrade chondra to open it", path)
             archive = Archive(header["method"], header["settings"], header["provenance"])
             names = [name for name in zipped.namelist() if name.endswith(ending) and name != _HEADER]
         shares = [names[first :: core_count()] for first in range(core_count())]
@@ -86,7 +86,7 @@ def read_archive(path: Path, ending: str = "") -> Archive:
                 archive.arrays[name.removesuffix(".npy")] = content
         return archive
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, EOFError, OSError) as error:
-        raise InputError(f"{path}: is damaged or is not a chondra model; copy or train it again") from error
+        raise InputError("is damaged or is not a chondra model; copy or train it again", path) from error
 
 
 def _unpacked(path: Path, names: list[str]) -> dict[str, Array | bytes]:

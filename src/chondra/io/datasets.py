@@ -41,7 +41,7 @@ def find_cases(dataset: str | Path, scheme: Scheme | None = None, *, pictures: b
     if path.is_file() and path.suffix.lower() == ".csv":
         cases = _listed(path)
     elif not path.is_dir():
-        raise InputError(f"{path}: no such folder or CSV file; check the path")
+        raise InputError("no such folder or CSV file; check the path", path)
     elif (path / "imagesTr").is_dir():
         cases = _nnunet(path, scheme)
     elif paths := next(
@@ -51,7 +51,7 @@ def find_cases(dataset: str | Path, scheme: Scheme | None = None, *, pictures: b
     else:
         cases = _pairs(path, pictures)
     if not cases:
-        raise InputError(f"{path}: holds no labelled scans; name each pair image-NAME and labels-NAME")
+        raise InputError("holds no labelled scans; name each pair image-NAME and labels-NAME", path)
     return [replace(case, scheme=scheme or case.scheme) for case in cases]
 
 
@@ -64,7 +64,7 @@ def files_by_case(folder: Path, prefix: str, other_suffixes: tuple[str, ...] = (
         if stem is not None and stem.lower().startswith(prefix) and not stem.startswith("."):
             name = stem[len(prefix) :]
             if name in found:
-                raise InputError(f"{path}: names the same case as {found[name].name}; keep one of them")
+                raise InputError(f"names the same case as {found[name].name}; keep one of them", path)
             found[name] = path
     return found
 
@@ -96,7 +96,7 @@ def _nnunet(folder: Path, scheme: Scheme | None) -> list[Case]:
             # Version 1 has the values as keys, and version 2 the names.
             scheme = dict((int(key), str(item)) if key.isdigit() else (int(item), key) for key, item in named)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{folder}: its dataset.json does not name each label; give --label-scheme") from error
+            raise InputError("its dataset.json does not name each label; give --label-scheme", folder) from error
     channels = files_by_case(folder / "imagesTr", "")
     images = {name.removesuffix("_0000"): path for name, path in channels.items() if not re.search(r"_000[1-9]$", name)}
     labels = files_by_case(folder / "labelsTr", "") if (folder / "labelsTr").is_dir() else {}
@@ -129,7 +129,7 @@ def _listed(path: Path) -> list[Case]:
         cases.append(Case(name, row.get("subject") or subject_of(name), image, mask, roi, fold=row.get("fold") or None))
     names = [case.name for case in cases]
     if len(set(names)) < len(names) or any(re.search(r"[/\\]", name) for name in names):
-        raise InputError(f"{path}: two rows have one name, or a name has a slash; name each in a column 'case'")
+        raise InputError("two rows have one name, or a name has a slash; name each in a column 'case'", path)
     return cases
 
 

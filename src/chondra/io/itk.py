@@ -41,10 +41,10 @@ def read_itk(path: Path) -> tuple[Array, Floats, dict[str, str]]:
             check_voxel_count([*reader.GetSize(), reader.GetNumberOfComponents()], path)
             image = reader.Execute()
     except RuntimeError as error:
-        raise InputError(f"{path}: is empty, cut short or not NRRD or MetaImage; export or copy it again") from error
+        raise InputError("is empty, cut short or not NRRD or MetaImage; export or copy it again", path) from error
     count = image.GetDimension()
     if count < 3:
-        raise InputError(f"{path}: is a single slice; give a 3D volume")
+        raise InputError("is a single slice; give a 3D volume", path)
     array = sitk.GetArrayFromImage(image)
     axes = (np.reshape(image.GetDirection(), (count, count)) * image.GetSpacing())[:3, :3]
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}

@@ -7,27 +7,40 @@ import numpy as np
 
 from chondra.arrays import Array
 from chondra.errors import InputError, concerning
-from chondra.io.geometry import corrected
-from chondra.io.options import Geometry
+from chondra.io.geometry import corrected_affine
+from chondra.io.options import AS_STORED, Geometry, ReadOptions
 from chondra.io.schemes import Scheme, label_values, value_named
+from chondra.io.sources import LabelSource, as_path
 from chondra.io.viewers import slicer_segments
 from chondra.io.volumes import read_volume_file
-from chondra.volume import LabelMap
+from chondra.volume import LabelMap, Volume, whole_numbers
 
-_WHOLE_TOLERANCE = 0.01  # labels stored with a scale factor come back slightly off
 _HIGHEST_VALUE = 65535
 
 
-def read_labels(path: str | Path, scheme: Scheme | None = None, **geometry: Unpack[Geometry]) -> LabelMap:
-    """A label map, as chondra's values. Without a ``scheme``, a Slicer segmentation is read by its names."""
-    stored = read_stored_labels(Path(path), scheme, geometry)
-    with concerning(path):
-        return LabelMap(stored.array, corrected(stored.grid, geometry))
+def read_labels(path: LabelSource, label_scheme: Scheme | None = None, **geometry: Unpack[Geometry]) -> LabelMap:
+    """A label map, as chondra's values. Without a scheme, a Slicer segmentation is read by its names."""
+    return load_labels(path, ReadOptions(label_scheme=label_scheme, **geometry))
 
 
 def read_stored_labels(path: Path, scheme: Scheme | None, geometry: Geometry) -> LabelMap:
-    """With the header's own geometry, however unlikely."""
-    file = read_volume_file(path, geometry.get("nifti_transform"))
+    return stored_labels(path, ReadOptions(label_scheme=scheme, **geometry))
+
+
+def load_labels(source: LabelSource, options: ReadOptions = AS_STORED) -> LabelMap:
+    """Chondra's values, with the user's orientation and spacing in place of the header's."""
+    stored = stored_labels(source, options)
+    with concerning(source):
+        return stored.with_affine(corrected_affine(stored.grid, options))
+
+
+def stored_labels(source: LabelSource, options: ReadOptions = AS_STORED) -> LabelMap:
+    """Chondra's values, with the header's own geometry, however unlikely."""
+    scheme = options.label_scheme
+    if isinstance(source, LabelMap | Volume):
+        return LabelMap(_mapped(source.array, label_values(scheme or "chondra")), source.affine)
+    path = as_path(source)
+    file = read_volume_file(path, options.nifti_transform)
     with concerning(path):
         segments = {} if scheme else slicer_segments(file.fields)
         if any(value_named(name) for name in segments.values()):
@@ -45,17 +58,16 @@ def read_stored_labels(path: Path, scheme: Scheme | None, geometry: Geometry) ->
     return LabelMap(array, file.volumes[0].affine)
 
 
-def is_croppable(path: str | Path) -> bool:
+def is_croppable(source: LabelSource) -> bool:
     """Slicer saves only the part of the scan's grid that holds labels."""
-    return Path(path).name.lower().endswith(".seg.nrrd")
+    return not isinstance(source, LabelMap | Volume) and Path(source).name.lower().endswith(".seg.nrrd")
 
 
 def _mapped(array: Array, values: dict[int, int]) -> Array:
-    whole = np.rint(np.nan_to_num(array)) if array.dtype.kind == "f" else array
-    fractions = whole is not array and (np.abs(array - whole) > _WHOLE_TOLERANCE).any()
-    highest = whole.max()
-    if fractions or whole.min() < 0 or highest > _HIGHEST_VALUE:
-        raise InputError("has negative or fractional values; give a label map, resampled by nearest neighbour")
+    whole = whole_numbers(np.nan_to_num(array) if array.dtype.kind == "f" else array)
+    highest = whole.max(initial=0)
+    if highest > _HIGHEST_VALUE:
+        raise InputError(f"has values up to {highest:g}, which are no labels; give a label map")
     table = np.array([values.get(value, 255) for value in range(int(highest) + 1)], np.uint8)
     if np.array_equal(table, np.arange(len(table))):
         return whole.astype(np.uint8, copy=False)

@@ -13,4 +13,4 @@ MAX_UNPACKED_BYTES = 8 << 30
 
 def check_voxel_count(shape: Sequence[int], path: Path) -> None:
     if math.prod(map(int, shape)) > MAX_VOXELS:
-        raise InputError(f"{path}: has more than {MAX_VOXELS:,} voxels; crop it to the knee or resample it")
+        raise InputError(f"has more than {MAX_VOXELS:,} voxels; crop it to the knee or resample it", path)

@@ -32,7 +32,7 @@ def read_nifti(path: Path, transform: NiftiTransform | None) -> tuple[Array, Flo
         check_voxel_count(image.shape, path)
         return np.asanyarray(image.dataobj), _affine(image.header, path, transform)
     except (ImageFileError, HeaderDataError, OSError, EOFError, ValueError, zlib.error) as error:
-        raise InputError(f"{path}: is empty, cut short or not NIfTI; export or copy it again") from error
+        raise InputError("is empty, cut short or not NIfTI; export or copy it again", path) from error
 
 
 def write_nifti(array: Array, affine: Floats, path: Path) -> None:
@@ -49,10 +49,10 @@ def _affine(header: Nifti1Header, path: Path, transform: NiftiTransform | None) 
     if len(stated) == 2 and not np.allclose(stated[0], stated[1], atol=_SAME_TRANSFORM_MM):
         first, second = (form[:3, :3] for form in stated)
         if (np.linalg.norm(first - second, axis=0) > _ALIKE_AXES * np.linalg.norm(first, axis=0)).any():
-            raise InputError(f"{path}: its qform and sform disagree; choose one with --nifti-transform qform or sform")
+            raise InputError("its qform and sform disagree; choose one with --nifti-transform qform or sform", path)
         note("the qform and the sform differ slightly; the sform is used")
     if transform and not stated:
-        raise InputError(f"{path}: has no {transform}; leave --nifti-transform out")
+        raise InputError(f"has no {transform}; leave --nifti-transform out", path)
     affine = _TO_LPS @ stated[0] if stated else np.diag([*header["pixdim"][1:4], 1.0])
     affine[:3] *= _MILLIMETRES_BY_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1.0)
     return np.asarray(affine)

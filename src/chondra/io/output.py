@@ -11,9 +11,9 @@ from chondra.errors import InputError
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any long work, an output file that is an input or cannot be written."""
     if path.is_dir():
-        raise InputError(f"{path}: is a folder; give a file name for the output")
+        raise InputError("is a folder; give a file name for the output", path)
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path}: is also an input; choose another output")
+        raise InputError("is also an input; choose another output", path)
     with _explained(path):
         tempfile.TemporaryFile(dir=next(folder for folder in path.absolute().parents if folder.exists())).close()
 
@@ -21,7 +21,7 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
 def check_empty_folder(folder: Path) -> None:
     """Refuse a folder whose files a new set of outputs could overwrite or be mixed with."""
     if folder.is_dir() and any(folder.iterdir()):
-        raise InputError(f"{folder}: already holds files; choose a new or empty folder")
+        raise InputError("already holds files; choose a new or empty folder", folder)
     check_output(folder / "output")
 
 
@@ -47,4 +47,4 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror}); choose another output") from error
+        raise InputError(f"cannot be written ({error.strerror}); choose another output", path) from error

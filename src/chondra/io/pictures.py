@@ -30,7 +30,7 @@ def read_picture(path: Path, pixel_mm: float | None) -> Volume:
         directions = np.reshape(image.GetDirection(), (3, 3)) if image.HasMetaDataKey("0020|0037") else _UPRIGHT
         return Volume(array, affine_from(directions * image.GetSpacing(), image.GetOrigin()))
     if pixel_mm is None or not 0.05 <= pixel_mm <= 3:
-        raise InputError(f"{path}: does not state its pixel size; give it, in millimetres, with --pixel-mm")
+        raise InputError("does not state its pixel size; give it, in millimetres, with --pixel-mm", path)
     return Volume(array, affine_from(_UPRIGHT * (pixel_mm, pixel_mm, 1)))
 
 
@@ -38,10 +38,10 @@ def read_picture_mask(path: Path, picture: Volume) -> LabelMap:
     """A mask with one value besides zero is femoral cartilage; with several, it is in chondra's scheme."""
     array = read_picture(path, 1.0).array
     if array.shape != picture.array.shape:
-        raise InputError(f"{path}: is not the size of its image; export it at that size")
+        raise InputError("is not the size of its image; export it at that size", path)
     values = np.unique(array[array != 0])
     if len(values) > 1 and not np.isin(values, list(Tissue)).all():
-        raise InputError(f"{path}: is neither two-valued nor in chondra's scheme; save it without smoothing")
+        raise InputError("is neither two-valued nor in chondra's scheme; save it without smoothing", path)
     cartilage = array == Tissue.FEMORAL_CARTILAGE if len(values) > 1 else array != 0
     return LabelMap(cartilage * np.uint8(Tissue.FEMORAL_CARTILAGE), picture.affine)
 
@@ -53,7 +53,7 @@ def read_landmarks(path: Path, picture: Volume) -> Floats:
     table = read_table(path, ("x", "y"))
     indices = np.column_stack([numbers(table, "x", path), numbers(table, "y", path), np.zeros(len(table))])
     if ((indices < -0.5) | (indices > np.subtract(picture.array.shape, 0.5))).any():
-        raise InputError(f"{path}: has a landmark outside its image; give x and y in pixels")
+        raise InputError("has a landmark outside its image; give x and y in pixels", path)
     return indices
 
 
@@ -64,8 +64,8 @@ def _read(path: Path) -> sitk.Image:
         reader.ReadImageInformation()
         check_voxel_count(reader.GetSize(), path)
         if max(reader.GetSize()[2:], default=1) > 1:
-            raise InputError(f"{path}: holds several slices; give one slice a file, or a volume")
+            raise InputError("holds several slices; give one slice a file, or a volume", path)
         image: sitk.Image = reader.Execute()
     except RuntimeError as error:
-        raise InputError(f"{path}: is missing, damaged, or not PNG, TIFF or DICOM; export it again") from error
+        raise InputError("is missing, damaged, or not PNG, TIFF or DICOM; export it again", path) from error
     return image

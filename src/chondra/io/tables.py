@@ -30,7 +30,7 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: is not UTF-8 text; save it as CSV UTF-8") from error
+        raise InputError("is not UTF-8 text; save it as CSV UTF-8", path) from error
     for start, separator in product(range(min(len(lines), _MOST_TITLE_LINES)), ",;\t"):
         reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
         header = [cell.strip().lower() for cell in next(reader)]
@@ -38,24 +38,24 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
             continue
         named = [name for name in header if name]
         if len(set(named)) < len(named):
-            raise InputError(f"{path}: line {start + 1} names a column twice; rename or remove one")
+            raise InputError(f"line {start + 1} names a column twice; rename or remove one", path)
         rows = {}
         for row in reader:
             cells = [cell.strip() for cell in row]
             if any(cells[len(header) :]):
                 raise InputError(
-                    f"{path}: line {start + reader.line_num} has more cells than the header; quote its commas"
+                    f"line {start + reader.line_num} has more cells than the header; quote its commas", path
                 )
             if any(cells):
                 rows[start + reader.line_num] = dict(zip(header, cells, strict=False))
         return pd.DataFrame(list(rows.values()), index=list(rows), columns=named).fillna("")
-    raise InputError(f"{path}: has no header with the columns {', '.join(required)}; add one")
+    raise InputError(f"has no header with the columns {', '.join(required)}; add one", path)
 
 
 def paths_in(table: pd.DataFrame, column: str, path: Path) -> list[Path]:
     """A column of :func:`read_table` as paths, which are relative to the table's own folder."""
     if (table[column] == "").any():
-        raise InputError(f"{path}: line {(table[column] == '').idxmax()} has no {column}; fill it in or remove it")
+        raise InputError(f"line {(table[column] == '').idxmax()} has no {column}; fill it in or remove it", path)
     return [path.parent / Path(cell.replace("\\", "/")).expanduser() for cell in table[column]]
 
 
@@ -64,5 +64,5 @@ def numbers(table: pd.DataFrame, column: str, path: Path) -> Floats:
     values = np.asarray(pd.to_numeric(table[column].str.replace(",", "."), errors="coerce"), float)
     if not np.isfinite(values).all():
         line = table.index[int(np.isfinite(values).argmin())]
-        raise InputError(f"{path}: line {line} has '{table[column][line]}' as {column}; write a plain number")
+        raise InputError(f"line {line} has '{table[column][line]}' as {column}; write a plain number", path)
     return values

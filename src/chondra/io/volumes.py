@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from chondra.errors import InputError
+from chondra.errors import InputError, concerning
 from chondra.io.options import NiftiTransform
 from chondra.io.output import atomic
 from chondra.volume import LabelMap, Volume
@@ -29,9 +29,9 @@ def volume_stem(path: Path) -> str | None:
 
 def read_volume_file(path: Path, transform: NiftiTransform | None = None) -> VolumeFile:
     if not path.is_file():
-        raise InputError(f"{path}: no such file; check the path")
+        raise InputError("no such file; check the path", path)
     if volume_stem(path) is None:
-        raise InputError(f"{path}: is not a known volume format; give one of {', '.join(SUFFIXES)}")
+        raise InputError(f"is not a known volume format; give one of {', '.join(SUFFIXES)}", path)
     fields: dict[str, str] = {}
     if path.name.lower().endswith(_NIFTI_SUFFIXES):
         from chondra.io.nifti import read_nifti
@@ -42,15 +42,16 @@ def read_volume_file(path: Path, transform: NiftiTransform | None = None) -> Vol
 
         array, affine, fields = read_itk(path)
     if array.ndim < 3 or not array.size or array.dtype.kind not in "biufc":
-        raise InputError(f"{path}: is not a 3D grey-level volume; give a volume file or DICOM")
+        raise InputError("is not a 3D grey-level volume; give a volume file or DICOM", path)
     array = np.abs(array) if array.dtype.kind == "c" else array
     array = array.astype(np.float32 if array.dtype.kind == "f" else array.dtype.newbyteorder("="), copy=False)
-    return VolumeFile([Volume(array[:, :, :, *index], affine) for index in np.ndindex(array.shape[3:])], fields)
+    with concerning(path):
+        return VolumeFile([Volume(array[:, :, :, *index], affine) for index in np.ndindex(array.shape[3:])], fields)
 
 
 def check_volume_name(path: Path) -> None:
     if volume_stem(path) is None:
-        raise InputError(f"{path}: is not a known volume format; end the name with one of {', '.join(SUFFIXES)}")
+        raise InputError(f"is not a known volume format; end the name with one of {', '.join(SUFFIXES)}", path)
 
 
 def write_volume(volume: Volume | LabelMap, path: str | Path) -> None:

@@ -27,7 +27,7 @@ def read_pair(case: Case) -> tuple[Volume, LabelMap]:
     """The scan, and its labels on its grid."""
     for path, other in ((case.image, case.labels), (case.labels, case.image)):
         if not path.exists():
-            raise InputError(f"{other}: has no partner {path.name}; add it, or remove the case")
+            raise InputError(f"has no partner {path.name}; add it, or remove the case", other)
     scan, stored = read_scan(case.image), read_stored_labels(case.labels, case.scheme, {})
     with concerning(case.image):
         check_is_mri(scan)
@@ -37,9 +37,9 @@ def read_pair(case: Case) -> tuple[Volume, LabelMap]:
         else stored.on_grid(scan.grid, cropped=is_croppable(case.labels))
     )
     if labels is None and case.headless and sorted(stored.array.shape) == sorted(scan.array.shape):
-        raise InputError(f"{case.image}: no single knee is seen in it to lay {case.labels.name} on; remove the case")
+        raise InputError(f"no single knee is seen in it to lay {case.labels.name} on; remove the case", case.image)
     if labels is None:
-        raise InputError(f"{case.labels}: is not on the grid of {case.image.name}; resample it onto the scan")
+        raise InputError(f"is not on the grid of {case.image.name}; resample it onto the scan", case.labels)
     return scan, labels
 
 

@@ -31,11 +31,11 @@ def export(
     elif output.suffix.lower() != ".dcm":
         write_volume(found, output)
     elif scan is None:
-        raise InputError(f"{output}: a DICOM SEG refers to its source images; give them with --scan")
+        raise InputError("a DICOM SEG refers to its source images; give them with --scan", output)
     else:
         source = read_acquisition(Path(scan), {"series": series})
         if (placed := found.on_grid(source.stored.grid, cropped=is_croppable(labels))) is None:
-            raise InputError(f"{labels}: is not on the grid of {scan}; give the scan that was segmented")
+            raise InputError(f"is not on the grid of {scan}; give the scan that was segmented", labels)
         write_seg(placed, source, output)
 
 

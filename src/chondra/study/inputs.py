@@ -56,7 +56,7 @@ class Entry:
 
 def _contents(path: Path) -> list[Path]:
     if not path.exists():
-        raise InputError(f"{path}: no such file or folder; check the path")
+        raise InputError("no such file or folder; check the path", path)
     if path.suffix.lower() in (".mhd", ".nhdr"):
         named = re.search(rb"(?:ElementDataFile *=|data ?file:) *(.+)", path.read_bytes())
         voxels = path.parent / named[1].decode(errors="replace").strip() if named else path
@@ -77,7 +77,7 @@ def find_entries(inputs: Sequence[Path], output: Path) -> list[Entry]:
         elif in_tree := [*_volumes(path, output), *_exams(path, output)]:
             found += in_tree
         else:
-            raise InputError(f"{path}: holds no scans; give NIfTI, NRRD, MetaImage or DICOM")
+            raise InputError("holds no scans; give NIfTI, NRRD, MetaImage or DICOM", path)
     found = list({(paths[0].resolve(), series): (paths, series, tag) for paths, series, tag in found}.values())
     named = [paths[0].parent if len(paths) > 1 else paths[0] for paths, *_ in found]
     unique = list(dict.fromkeys(named))
@@ -86,7 +86,7 @@ def find_entries(inputs: Sequence[Path], output: Path) -> list[Entry]:
         name, subject = names[path] + tag, subject_of(names[path] + tag)
         listed.append(Entry(name, paths, subject, name[len(subject) + 1 :], series=series))
     if twice := [name for name, count in Counter(entry.folder.casefold() for entry in listed).items() if count > 1]:
-        raise InputError(f"{inputs[0]}: two cases are named {twice[0]}; give each its own name in a manifest")
+        raise InputError(f"two cases are named {twice[0]}; give each its own name in a manifest", inputs[0])
     if not listed:
         raise InputError(f"{', '.join(map(str, inputs))}: no scan is listed; name at least one")
     return listed
@@ -99,7 +99,7 @@ def _manifest(path: Path) -> list[Entry]:
     paths, entries = paths_in(table, "path", path), []
     for line, row, scan, default in zip(table.index, table.to_dict("records"), paths, case_names(paths), strict=True):
         if (side := row.get("side", "").lower()) not in _SIDES:
-            raise InputError(f"{path}: line {line} has '{row['side']}' as side; write left or right, or nothing")
+            raise InputError(f"line {line} has '{row['side']}' as side; write left or right, or nothing", path)
         name = row.get("case") or default
         subject, visit = row.get("subject") or subject_of(name), row.get("visit") or name[len(subject_of(name)) + 1 :]
         entries.append(

@@ -40,14 +40,14 @@ def summary(series: Series) -> str:
 
 def best_series(found: list[Series], path: Path) -> Series:
     if len({series.first.patient for series in found}) > 1:
-        raise InputError(f"{path}: holds more than one patient; pick a scan from 'chondra info' with --series")
+        raise InputError("holds more than one patient; pick a scan from 'chondra info' with --series", path)
     usable = [series for series in found if not unusable(series)]
     if not usable:
         reasons = "; ".join(sorted({str(unusable(series)) for series in found}))
-        raise InputError(f"{path}: holds no usable scan ({reasons}); give a knee MRI")
+        raise InputError(f"holds no usable scan ({reasons}); give a knee MRI", path)
     for what, values in (("knee", [s.side for s in usable]), ("visit", [s.first.get("StudyDate") for s in usable])):
         if len(set(values) - {None}) > 1:
-            raise InputError(f"{path}: holds more than one {what}; pick a scan from 'chondra info' with --series")
+            raise InputError(f"holds more than one {what}; pick a scan from 'chondra info' with --series", path)
     return min(usable, key=_rank)
 
 
@@ -58,12 +58,12 @@ def chosen_series(path: Path, name: str | None) -> tuple[Series, list[Series]]:
         names = [(s.name, s.first.get("SeriesInstanceUID"), s.first.get("SeriesDescription")) for s in found]
         matches = [series for series, known in zip(found, names, strict=True) if str(name) in known]
         if len(matches) != 1:
-            raise InputError(f"{path}: has no single series {name}; choose one of {', '.join(s.name for s in found)}")
+            raise InputError(f"has no single series {name}; choose one of {', '.join(s.name for s in found)}", path)
         found = matches
     elif is_single_file(path):
         found = [s for s in found if any(f.file == path for frames in s.echoes.values() for f in frames)]
         if not found:
-            raise InputError(f"{path}: is not an image slice, or is a copy of one; give the scan's folder")
+            raise InputError("is not an image slice, or is a copy of one; give the scan's folder", path)
     best = best_series(found, path)
     if len(found) > 1:
         note(f"series {best.name} ({summary(best)}) shows cartilage best of the {len(found)}; --series overrides")

@@ -35,7 +35,7 @@ def files_of(path: Path) -> list[File]:
         files = _members(path)
     found = list(islice(files, MAX_FILES + 1))
     if len(found) > MAX_FILES:
-        raise InputError(f"{path}: holds more than {MAX_FILES:,} files; give one exam, or use 'analyze' for a cohort")
+        raise InputError(f"holds more than {MAX_FILES:,} files; give one exam, or use 'analyze' for a cohort", path)
     return sorted(found, key=str)
 
 
@@ -45,15 +45,15 @@ def opened(file: File) -> Iterator[BinaryIO]:
         with file.open("rb") as stream:
             yield cast(BinaryIO, stream)
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-        raise InputError(f"{file}: is damaged or encrypted; unpack the zip, or copy it again") from error
+        raise InputError("is damaged or encrypted; unpack the zip, or copy it again", file) from error
 
 
 def _members(path: Path) -> Iterator[File]:
     try:
         root = zipfile.Path(path)
     except zipfile.BadZipFile as error:
-        raise InputError(f"{path}: is not NIfTI, NRRD, MetaImage, DICOM or a whole zip; give one of those") from error
+        raise InputError("is not NIfTI, NRRD, MetaImage, DICOM or a whole zip; give one of those", path) from error
     members = root.root.infolist()
     if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-        raise InputError(f"{path}: unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB; zip one exam")
+        raise InputError(f"unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB; zip one exam", path)
     return (zipfile.Path(root.root, member.filename) for member in members if not member.is_dir())

@@ -1,7 +1,6 @@
 """DICOM Segmentation objects. They carry the patient's identity, as the standard requires."""
 
 import warnings
-from importlib.metadata import version
 from pathlib import Path
 
 import highdicom as hd
@@ -9,6 +8,7 @@ import numpy as np
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from chondra import __version__
 from chondra.io.dicom.series import Series
 from chondra.io.output import atomic
 from chondra.tissues import CARTILAGE_OF, COLOURS, Tissue
@@ -45,7 +45,7 @@ def write_dicom_seg(labels: LabelMap, series: Series, path: Path) -> None:
         instance_number=1,
         manufacturer="chondra",
         manufacturer_model_name="chondra",
-        software_versions=version("chondra"),
+        software_versions=__version__,
         device_serial_number="0",
         series_description="Knee segmentation (research use)",
     )
@@ -62,7 +62,7 @@ def _described(tissue: Tissue, number: int) -> hd.seg.SegmentDescription:
         segmented_property_type=_CARTILAGE if under else _BONES.get(tissue, _MENISCUS),
         algorithm_type="AUTOMATIC",
         algorithm_identification=hd.AlgorithmIdentificationSequence(
-            "chondra", codes.cid7162.ArtificialIntelligence, version("chondra")
+            "chondra", codes.cid7162.ArtificialIntelligence, __version__
         ),
         anatomic_regions=[under or codes.SCT.Knee],
         display_color=hd.color.CIELabColor.from_rgb(*COLOURS[tissue]),

@@ -99,7 +99,7 @@ def find_series(path: Path) -> list[Series]:
         number = frame.get("EchoNumbers")
         series.echoes[float(frame.get("EchoTime") or 0), number if isinstance(number, int) else 0].append(frame)
     if not groups:
-        raise InputError(f"{path}: holds no DICOM slices; give a DICOM exam or a volume file")
+        raise InputError("holds no DICOM slices; give a DICOM exam or a volume file", path)
     found: list[Series] = []
     for series in sorted((series for alike in groups.values() for series in alike), key=_order):
         earlier = next((other for other in found if _further_echoes(other, series)), None)

@@ -32,9 +32,7 @@ def stacked_echoes(series: Series, path: Path, count: int) -> list[Volume]:
     for frames, found in zip(echoes, positions, strict=True):
         if found.shape != positions[0].shape or np.abs(found - positions[0]).max() > 0.1:
             short = min(frames, echoes[0], key=len)
-            raise InputError(
-                f"{path}: an echo lacks a slice beyond {short[0].name} or {short[-1].name}; export it again"
-            )
+            raise InputError(f"an echo lacks a slice beyond {short[0].name} or {short[-1].name}; export it again", path)
     first = series.first
     shape = (len(positions[0]), int(first.get("Rows")), int(first.get("Columns")))
     check_voxel_count((*shape, count), path)
@@ -59,7 +57,7 @@ def stacked_echoes(series: Series, path: Path, count: int) -> list[Volume]:
 def _even_positions(series: Series, frames: list[Frame], path: Path) -> Floats:
     positions = np.array([frame.vector("ImagePositionPatient") for frame in frames])
     if len(frames) < 2:
-        raise InputError(f"{path}: an echo has the single slice {frames[0].name}; export the whole series")
+        raise InputError(f"an echo has the single slice {frames[0].name}; export the whole series", path)
     steps = np.diff(positions, axis=0)
     gaps, usual = steps @ series.normal, np.median(steps, axis=0)
     repeated = gaps < 0.01
@@ -71,8 +69,8 @@ def _even_positions(series: Series, frames: list[Frame], path: Path) -> Floats:
     if uneven.any():
         before, after = (frame.name for frame in frames[int(uneven.argmax()) :][:2])
         if repeated.any():
-            raise InputError(f"{path}: {before} and {after} are duplicates of one slice; remove one")
-        raise InputError(f"{path}: a slice is missing or misplaced between {before} and {after}; export it again")
+            raise InputError(f"{before} and {after} are duplicates of one slice; remove one", path)
+        raise InputError(f"a slice is missing or misplaced between {before} and {after}; export it again", path)
     return positions
 
 
@@ -93,7 +91,7 @@ def _decoded(file: File) -> Array:
             count = len(dataset.get("PerFrameFunctionalGroupsSequence", [None]))
             return array.reshape(count, dataset.Rows, dataset.Columns)
         except (*DAMAGE, RuntimeError, AttributeError) as error:
-            raise InputError(f"{file}: its pixels are cut short or cannot be decoded; export it again") from error
+            raise InputError("its pixels are cut short or cannot be decoded; export it again", file) from error
 
 
 def _decompressed(dataset: Dataset) -> Array:

@@ -58,7 +58,7 @@ def built_in_asm() -> AsmModel:
 def load_asm(path: str | Path) -> AsmModel:
     archive = read_archive(Path(path))
     if archive.method != "asm":
-        raise InputError(f"{path}: is a model for {archive.method}; give one from 'train --method asm'")
+        raise InputError(f"is a model for {archive.method}; give one from 'train --method asm'", path)
     with archive.decoding(Path(path)):
         learnt, settings = from_arrays(Learnt, archive.arrays), archive.settings
         return AsmModel(learnt, settings["preset"], Variant(**settings["variant"]), archive.provenance)

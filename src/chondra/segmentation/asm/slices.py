@@ -73,9 +73,7 @@ def slices_of_case(case: Case, pixel_mm: float | None) -> list[LabelledSlice]:
     else:
         found = [_facing_forwards(_from_landmarks(case, read_picture(case.image, pixel_mm)))]
     if not found:
-        raise InputError(
-            f"{case.labels}: no sagittal slice shows one band of femoral cartilage; check it, or remove it"
-        )
+        raise InputError("no sagittal slice shows one band of femoral cartilage; check it, or remove it", case.labels)
     return found
 
 
@@ -83,7 +81,7 @@ def _from_landmarks(case: Case, picture: Volume) -> LabelledSlice:
     indices = read_landmarks(case.labels, picture)
     if len(indices) != 2 * EDGE_COUNT:
         raise InputError(
-            f"{case.labels}: has {len(indices)} landmarks; give 21 along the bone, then 21 back along the surface"
+            f"has {len(indices)} landmarks; give 21 along the bone, then 21 back along the surface", case.labels
         )
     with concerning(case.image):
         section = Section.of(sagittal(picture), 0)

@@ -1,0 +1,29 @@
+from .errors import InputError as InputError
+from .evaluation.crossval import crossval as crossval
+from .evaluation.scoring import compare as compare
+from .evaluation.scoring import evaluate as evaluate
+from .io.labels import read_labels as read_labels
+from .io.listing import info as info
+from .io.scans import read_echoes as read_echoes
+from .io.scans import read_scan as read_scan
+from .io.volumes import write_volume as write_volume
+from .morphometry.change import change as change
+from .morphometry.measure import measure as measure
+from .relaxometry.relax import relax as relax
+from .segmentation.asm.contour import Contourer as Contourer
+from .segmentation.asm.contour import contour as contour
+from .segmentation.asm.model import load_asm as load_asm
+from .segmentation.models import load_model as load_model
+from .segmentation.models import segment as segment
+from .segmentation.training import train as train
+from .simulation.dataset import simulate as simulate
+from .simulation.dataset import simulate_knee as simulate_knee
+from .study.cohort import analyze as analyze
+from .study.demo import demo as demo
+from .study.export import export as export
+from .tissues import Tissue as Tissue
+from .viewer.window import view as view
+from .volume import LabelMap as LabelMap
+from .volume import Volume as Volume
+
+__version__: str
