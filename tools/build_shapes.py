@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from chondra.anatomy.align import translation
 from chondra.anatomy.from_labels import knee_from_labels
-from chondra.anatomy.knee import KNEE_GRID, Bone, Knee
+from chondra.anatomy.shape import KNEE_GRID, Bone, Knee
 from chondra.anatomy.shape_model import SHAPE_MODEL_PATH, ShapeModel, deformed
 from chondra.anatomy.surfaces import signed_distance, surface_points
 from chondra.io.labels import read_labels

@@ -14,8 +14,12 @@ Freedom = Literal["translation", "rigid", "similarity", "affine"]
 
 MIRROR = np.diag([-1.0, 1.0, 1.0, 1.0])
 _PARAMETER_COUNT = {"translation": 3, "rigid": 6, "similarity": 7, "affine": 12}
-_MISFIT_LIMIT_MM = 5.0
+_FARTHEST_MM = 5.0  # A point that is further off, as on an osteophyte, counts as this far.
+_CONVERGED_MM = 0.03
+_LEAST_SCALE_MM = 1.0  # of the robust weights: gaps within a voxel are never outliers
+_DAMPING = 0.002  # keeps a step finite along a direction that the surface does not fix
 _LEVER_MM = 30.0  # parameters are the movement that they cause this far from the centre
+# Three rotations, a change of size, two stretches and three shears.
 _GENERATORS = (
     np.array(
         [
@@ -42,35 +46,42 @@ def fit_to_surface(points: Floats, distance: Volume, start: Floats, freedom: Fre
     Points outside the map do not count, so a shaft may run out of the field of view.
     """
     count = _PARAMETER_COUNT[freedom]
-    matrix, total = start, np.zeros(count)
+    matrix = start
+    total = np.zeros(count)
     for done in range(rounds):
         moved = transform_points(matrix, points)
         moved = moved[distance.grid.contains(moved)]
         if len(moved) < 2 * count:
             break
-        gaps, normals = sample(distance, moved), gradient_directions(distance, moved)
+        gaps = sample(distance, moved)
+        normals = gradient_directions(distance, moved)
         centre = moved.mean(axis=0)
+        # How each gap changes with each parameter: three shifts, then the generators.
         outer = (normals[:, :, None] * (moved - centre)[:, None, :]).reshape(-1, 9)
         jacobian = np.hstack([normals, outer @ _GENERATORS.reshape(9, 9).T])[:, :count]
-        tolerance = max(2 * float(np.median(np.abs(gaps))), 1.0)
-        weighted = jacobian.T / (1 + (gaps / tolerance) ** 2) / len(moved)
-        step = np.zeros(12)
+        # A Gauss-Newton step, with Cauchy's weights against outliers.
+        scale = max(2 * float(np.median(np.abs(gaps))), _LEAST_SCALE_MM)
+        weighted = jacobian.T / (1 + (gaps / scale) ** 2) / len(moved)
+        step = np.zeros(_PARAMETER_COUNT["affine"])
         step[:count] = np.linalg.solve(
-            weighted @ jacobian + np.diag(_STIFFNESS[:count] + 0.002),
+            weighted @ jacobian + np.diag(_STIFFNESS[:count] + _DAMPING),
             -weighted @ gaps - _STIFFNESS[:count] * total,
         )
         total += step[:count]
         linear = expm(np.tensordot(step[3:], _GENERATORS, 1))
         matrix = affine_from(linear, centre + step[:3] - linear @ centre) @ matrix
-        if done and np.abs(step).max() < 0.03:
+        if done and np.abs(step).max() < _CONVERGED_MM:
             break
     return matrix
 
 
-def misfit(points: Floats, distance: Volume) -> float:
-    """Mean capped distance from the surface, over the points in the field of view."""
+def mean_surface_distance(points: Floats, distance: Volume) -> float:
+    """How far, in mm, the points in the field of view lie from the zero level of ``distance``."""
     gaps = np.abs(sample(distance, points[distance.grid.contains(points)]))
-    return float(np.minimum(gaps, _MISFIT_LIMIT_MM).mean()) if gaps.size else _MISFIT_LIMIT_MM
+    return float(np.minimum(gaps, _FARTHEST_MM).mean()) if gaps.size else _FARTHEST_MM
+
+
+misfit = mean_surface_distance
 
 
 def rigid_between(source: Floats, target: Floats) -> Floats:

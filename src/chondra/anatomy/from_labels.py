@@ -3,8 +3,8 @@
 import numpy as np
 
 from chondra.anatomy.align import MIRROR, rigid_between
-from chondra.anatomy.knee import KNEE_GRID, Bone, Knee
 from chondra.anatomy.pose import bone_distances, find_pose
+from chondra.anatomy.shape import KNEE_GRID, Bone, Knee
 from chondra.anatomy.shape_model import ShapeModel, deformed
 from chondra.anatomy.surfaces import largest_piece, project, signed_distance
 from chondra.anatomy.warp import shepard_weights, warp_points

@@ -5,18 +5,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from chondra.anatomy.align import MIRROR, fit_to_surface, misfit, rotation_about, size_of, translation
+from chondra.anatomy.align import MIRROR, fit_to_surface, mean_surface_distance, rotation_about, size_of, translation
+from chondra.anatomy.orientation import best_orientation
 from chondra.anatomy.surfaces import signed_distance
 from chondra.arrays import Floats
 from chondra.tissues import BONES, Side, Tissue
 from chondra.volume import QUARTER_TURNS, LabelMap, Volume, affine_from, bounding_box, transform_points
 from chondra.work import in_threads
 
-_SURE_MISFIT_MM = 0.95  # no knee fits this well the wrong way round
-_KNEE_MISFIT_MM = 1.6
-_SIZE_RANGE = (0.65, 1.45)
+_SURE_RESIDUAL_MM = 0.95  # No knee fits this well the wrong way round.
+_KNEE_RESIDUAL_MM = 1.6  # Bones that fit worse than this are not a knee's.
+_CLEARLY_BETTER_SHARE = 0.95  # Fits from two starts differ by less than this by chance.
+_SIZE_RANGE = (0.65, 1.45)  # of a knee, as a share of the mean knee's
+_HEADER_PREFERENCE = 1.2  # A knee that lies half-way between two orientations keeps its header's.
 _START_FLEXIONS_DEG = (0, -25, 25)
+_START_SPINS_DEG = range(0, 360, 60)  # A fit finds its way from 30 degrees off.
 _ARTICULAR_END_MM = 25.0
+_MIRRORS: dict[Side, Floats] = {"right": np.eye(4), "left": MIRROR}
 
 
 @dataclass(frozen=True)
@@ -25,22 +30,35 @@ class Pose:
 
     side: Side
     matrices: dict[Tissue, Floats]
-    misfit_mm: float
+    residual_mm: float  # the mean distance that is left between the fitted landmarks and the bones
     mirrored: "Pose | None" = None  # the best fit of the other side
 
     @property
     def is_knee(self) -> bool:
         """Whether the bones have a knee's shape and size."""
         sizes = [size_of(matrix) for bone, matrix in self.matrices.items() if bone is not Tissue.PATELLA]
-        return bool(sizes and self.misfit_mm < _KNEE_MISFIT_MM and _SIZE_RANGE[0] < np.mean(sizes) < _SIZE_RANGE[1])
+        smallest, largest = _SIZE_RANGE
+        return bool(sizes and self.residual_mm < _KNEE_RESIDUAL_MM and smallest < np.mean(sizes) < largest)
+
+    @property
+    def reorientation(self) -> Floats:
+        """The one of ``QUARTER_TURNS`` that stands the knee upright: the identity, unless it clearly is not."""
+        axes = sum(matrix @ _MIRRORS[self.side] for matrix in self.matrices.values())
+        alignments = np.array([np.trace((rotation @ axes)[:3, :3]) for rotation in QUARTER_TURNS])
+        alignments[0] *= _HEADER_PREFERENCE
+        return QUARTER_TURNS[int(alignments.argmax())]
+
+    @property
+    def is_upright(self) -> bool:
+        return self.reorientation is QUARTER_TURNS[0]
+
+    @property
+    def misfit_mm(self) -> float:
+        return self.residual_mm
 
     @property
     def turn(self) -> Floats:
-        """The one of ``QUARTER_TURNS`` that stands the knee upright; the first, unless it clearly is not."""
-        mirror = MIRROR if self.side == "left" else np.eye(4)
-        linear = sum(matrix @ mirror for matrix in self.matrices.values())
-        fits = [np.trace((turn @ linear)[:3, :3]) * (1 if n else 1.2) for n, turn in enumerate(QUARTER_TURNS)]
-        return QUARTER_TURNS[int(np.argmax(fits))]
+        return self.reorientation
 
 
 def bone_distances(labels: LabelMap, spacing_mm: float, margin_mm: float = 20.0) -> dict[Tissue, Volume]:
@@ -48,58 +66,84 @@ def bone_distances(labels: LabelMap, spacing_mm: float, margin_mm: float = 20.0)
 
     def distance(bone: Tissue) -> Volume | None:
         mask = labels.mask(bone)
-        mask = mask.cropped(bounding_box(mask.array, margin_mm / mask.spacing))
-        return signed_distance(mask, mask.grid.respaced(spacing_mm), specks=False) if mask.array.size else None
+        box = bounding_box(mask.array, margin_mm / mask.spacing)
+        if box[0].start == box[0].stop:
+            return None
+        mask = mask.cropped(box)
+        return signed_distance(mask, mask.grid.respaced(spacing_mm), specks=False)
 
     pairs = zip(BONES, in_threads(distance, BONES), strict=True)
     return {bone: found for bone, found in pairs if found and found.array.min() < 0}
 
 
-def find_pose(distances: dict[Tissue, Volume], landmarks: dict[Tissue, Floats], turn: Floats | None = None) -> Pose:
+def find_pose(distances: dict[Tissue, Volume], landmarks: dict[Tissue, Floats], start: Floats | None = None) -> Pose:
     """Fit the mean knee's ``landmarks`` and their mirror image to the bones; the better fit is the side.
 
-    The knee must be within about 30 degrees of upright, or of the rotation ``turn`` from upright.
+    The knee must be within about 30 degrees of upright, or of the rotation ``start`` from upright.
     """
-    turn = np.eye(4) if turn is None else turn
-    sides: dict[Side, Floats] = {"right": np.eye(4), "left": MIRROR}
-    centres = {
-        bone: transform_points(turn, _articular_centre(transform_points(turn.T, _inside(distance)), bone))
-        for bone, distance in distances.items()
-    }
-    poses = []
-    for side, mirror in sides.items():
-        matrices: dict[Tissue, Floats] = {}
-        for bone, distance in distances.items():
-            points, centre = landmarks[bone], centres[bone]
-            # The patella is too round to find its own rotation: it starts from the femur's.
-            borrowed = bone is Tissue.PATELLA and Tissue.FEMUR in matrices
-            start = matrices[Tissue.FEMUR] if borrowed else turn @ mirror
-            start = translation(centre - transform_points(start, _articular_centre(points, bone))) @ start
-            fits = [
-                fit_to_surface(points, distance, rotation_about(centre, angle * turn[:3, 0]) @ start, "similarity")
-                for angle in (_START_FLEXIONS_DEG[:1] if borrowed else _START_FLEXIONS_DEG)
-            ]
-            errors = [misfit(transform_points(fit, points), distance) for fit in fits]
-            matrices[bone] = fit_to_surface(points, distance, fits[int(np.argmin(errors))], "affine")
-        errors = [misfit(transform_points(matrices[bone], landmarks[bone]), distances[bone]) for bone in distances]
-        poses.append(Pose(side, matrices, float(np.average(errors, weights=[len(landmarks[b]) for b in distances]))))
-    best, other = sorted(poses, key=lambda pose: pose.misfit_mm)
+    start = np.eye(4) if start is None else start
+    centres = {}
+    for bone, distance in distances.items():
+        upright_points = transform_points(start.T, _inside(distance))
+        centres[bone] = transform_points(start, _articular_centre(upright_points, bone))
+    poses = [_fit_side(side, distances, landmarks, centres, start) for side in _MIRRORS]
+    best, other = sorted(poses, key=_residual)
     return replace(best, mirrored=other)
 
 
 def find_any_pose(distances: dict[Tissue, Volume], landmarks: dict[Tissue, Floats]) -> Pose:
     """As :func:`find_pose`, for a knee that may lie any way round."""
-    upright = find_pose(distances, landmarks)
-    if upright.misfit_mm < _SURE_MISFIT_MM:
-        return upright
-    turns = QUARTER_TURNS[1:]
-    if Tissue.FEMUR in distances and Tissue.TIBIA in distances:
-        up = _inside(distances[Tissue.FEMUR]).mean(axis=0) - _inside(distances[Tissue.TIBIA]).mean(axis=0)
-        tilt = Rotation.align_vectors(up, (0, 0, 1))[0]
-        spins = Rotation.from_rotvec(np.outer(range(0, 360, 60), (0, 0, 1)), degrees=True)
-        turns = [affine_from(matrix) for matrix in (tilt * spins).as_matrix()]
-    best = min((find_pose(distances, landmarks, turn) for turn in turns), key=lambda pose: pose.misfit_mm)
-    return best if best.misfit_mm < 0.95 * upright.misfit_mm else upright
+    return best_orientation(
+        find_pose(distances, landmarks),
+        lambda: (find_pose(distances, landmarks, start) for start in _other_starts(distances)),
+        _residual,
+        sure_mm=_SURE_RESIDUAL_MM,
+        clear_share=_CLEARLY_BETTER_SHARE,
+    )
+
+
+def _residual(pose: Pose) -> float:
+    return pose.residual_mm
+
+
+def _other_starts(distances: dict[Tissue, Volume]) -> list[Floats]:
+    """Rotations about the leg's own axis, or all the quarter turns if that axis is unknown."""
+    if Tissue.FEMUR not in distances or Tissue.TIBIA not in distances:
+        return list(QUARTER_TURNS[1:])
+    leg_axis = _inside(distances[Tissue.FEMUR]).mean(axis=0) - _inside(distances[Tissue.TIBIA]).mean(axis=0)
+    tilt = Rotation.align_vectors(leg_axis, (0, 0, 1))[0]
+    spins = Rotation.from_rotvec(np.outer(_START_SPINS_DEG, (0, 0, 1)), degrees=True)
+    return [affine_from(matrix) for matrix in (tilt * spins).as_matrix()]
+
+
+def _fit_side(
+    side: Side,
+    distances: dict[Tissue, Volume],
+    landmarks: dict[Tissue, Floats],
+    centres: dict[Tissue, Floats],
+    rotation: Floats,
+) -> Pose:
+    """Each bone in turn: a similarity fit from a few angles of flexion, then an affine fit from the best of those."""
+    flexion_axis = rotation[:3, 0]
+    matrices: dict[Tissue, Floats] = {}
+    for bone, distance in distances.items():
+        points, centre = landmarks[bone], centres[bone]
+        # The patella is too round to find its own rotation: it starts from the femur's.
+        follows_femur = bone is Tissue.PATELLA and Tissue.FEMUR in matrices
+        start = matrices[Tissue.FEMUR] if follows_femur else rotation @ _MIRRORS[side]
+        start = translation(centre - transform_points(start, _articular_centre(points, bone))) @ start
+        fits = [
+            fit_to_surface(points, distance, rotation_about(centre, angle * flexion_axis) @ start, "similarity")
+            for angle in (_START_FLEXIONS_DEG[:1] if follows_femur else _START_FLEXIONS_DEG)
+        ]
+        best = min(fits, key=lambda fit: mean_surface_distance(transform_points(fit, points), distance))
+        matrices[bone] = fit_to_surface(points, distance, best, "affine")
+    residuals = [
+        mean_surface_distance(transform_points(matrices[bone], landmarks[bone]), distance)
+        for bone, distance in distances.items()
+    ]
+    counts = [len(landmarks[bone]) for bone in distances]
+    return Pose(side, matrices, float(np.average(residuals, weights=counts)))
 
 
 def _inside(distance: Volume) -> Floats:

@@ -1,4 +1,4 @@
-"""A compact statistical knee: mean fields, and principal components of the bones' landmarks."""
+"""The simulator's statistical knee: mean fields, and principal components of the bones' landmarks."""
 
 from __future__ import annotations
 
@@ -9,16 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from chondra.anatomy.knee import KNEE_GRID, Bone, Knee
+from chondra.anatomy.atlas import atlas_landmarks
+from chondra.anatomy.shape import KNEE_GRID, Bone, Knee, packed_bones, packed_field, unpacked_bone, unpacked_field
 from chondra.anatomy.warp import warp_volumes
 from chondra.arrays import Floats
 from chondra.io.archive import PACKAGE_DATA, Archive, read_archive, write_archive
 from chondra.tissues import BONES, Tissue
-from chondra.volume import Volume
 
 SHAPE_MODEL_PATH = PACKAGE_DATA / "shapes.zip"
-_STORED_STEP_MM = 0.04
-_STORED_RANGE_MM = 10.0
 _MODE_LIMIT_SD = 2.5
 
 
@@ -41,14 +39,9 @@ class ShapeModel:
         return deformed(knee, {bone: knee.bones[bone].landmarks + move for bone, move in moves})
 
     def save(self, path: Path, provenance: dict[str, Any]) -> None:
-        fields = {"meniscus": self.mean.meniscus}
-        arrays = {"modes": self.modes.astype(np.float16)}
-        for tissue, bone in self.mean.bones.items():
-            fields |= {f"{tissue.key}/distance": bone.distance, f"{tissue.key}/thickness": bone.thickness}
-            arrays[f"{tissue.key}/landmarks"] = bone.landmarks.astype(np.float32)
-        for name, field in fields.items():
-            steps = np.rint(np.clip(field.array, -_STORED_RANGE_MM, _STORED_RANGE_MM) / _STORED_STEP_MM)
-            arrays[name] = np.diff(steps, prepend=0).astype(np.int16)  # differences compress far better
+        arrays = packed_bones(self.mean.bones)
+        arrays["meniscus"] = packed_field(self.mean.meniscus)
+        arrays["modes"] = self.modes.astype(np.float16)
         write_archive(Archive("shapes", {}, provenance, arrays), path)
 
 
@@ -63,24 +56,12 @@ def deformed(knee: Knee, landmarks: dict[Tissue, Floats]) -> Knee:
     return Knee(bones, meniscus)
 
 
-@cache
-def built_in_landmarks() -> dict[Tissue, Floats]:
-    """Those of the mean knee, which load in a moment; its fields do not."""
-    arrays = read_archive(SHAPE_MODEL_PATH, "landmarks.npy").arrays
-    return {bone: arrays[f"{bone.key}/landmarks"] for bone in BONES}
+built_in_landmarks = atlas_landmarks
 
 
 @cache
 def built_in_shapes() -> ShapeModel:
     """The model that ships with the package."""
     arrays = read_archive(SHAPE_MODEL_PATH).arrays
-
-    def field(name: str) -> Volume:
-        steps = np.cumsum(arrays[name], axis=-1, out=arrays[name])
-        return Volume(steps * np.float32(_STORED_STEP_MM), KNEE_GRID.affine)
-
-    bones = {
-        bone: Bone(field(f"{bone.key}/distance"), field(f"{bone.key}/thickness"), arrays[f"{bone.key}/landmarks"])
-        for bone in BONES
-    }
-    return ShapeModel(Knee(bones, field("meniscus")), arrays["modes"].astype(np.float32))
+    mean = Knee({bone: unpacked_bone(arrays, bone) for bone in BONES}, unpacked_field(arrays["meniscus"]))
+    return ShapeModel(mean, arrays["modes"].astype(np.float32))
