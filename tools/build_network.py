@@ -1,127 +1,153 @@
-"""Rebuild the built-in model: python tools/build_network.py WORK_FOLDER
+"""Build the built-in model from nothing: python tools/build_network.py WORK_FOLDER
 
-The run goes on from the checkpoints in WORK_FOLDER if it is interrupted.
+It needs a C++ compiler, and a checkout with no uncommitted change, because the model records its commit. An
+interrupted run goes on from the checkpoints in WORK_FOLDER.
 """
 
+import logging
+import subprocess
 import sys
 from dataclasses import asdict, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import real_knees
 import torch
-from masks import CREDITS, DATA, cached_knee, dess_masks, subject
+from masks import CREDITS, DATA, cached_knee, dess_masks, digest, subject
 
-from chondra import read_labels, read_scan
-from chondra.anatomy.shape_model import built_in_shapes
+from chondra.anatomy.shape_model import SHAPE_MODEL_PATH, built_in_shapes
+from chondra.segmentation.network.architecture import Architecture
+from chondra.segmentation.network.contrast import LEVEL_COUNT
 from chondra.segmentation.network.model import BUILT_IN_PATH, NetworkModel
-from chondra.segmentation.network.training.optimise import Schedule
-from chondra.segmentation.network.training.stages import stretched, train_coarse, train_fine
-from chondra.segmentation.network.training.unet import coarse_network, fine_network
-from chondra.segmentation.tidy import tidied
-from chondra.simulation.disease import random_disease, random_spots, rescaled_cartilage
-from chondra.simulation.phantom import build_phantom
-from chondra.simulation.posture import flexed
+from chondra.segmentation.network.runtime import Network
+from chondra.segmentation.network.training.augment import stretched
+from chondra.segmentation.network.training.examples import CoarseExample, FineExample, SliceExample
+from chondra.segmentation.network.training.optimise import Schedule, optimise
+from chondra.segmentation.network.training.simulated import SimulatedExample
+from chondra.segmentation.network.training.unet import UNet
 from chondra.simulation.variety import varied_phantom, varied_scan
-from chondra.tissues import BONES, Tissue
+from chondra.tissues import Tissue
 
 SEED = 2010
-COARSE = Schedule(steps=9000, batch=4, rate=0.01, pool=700, first_pool=40, renewal_steps=5)
-FINE = Schedule(steps=17000, batch=16, rate=0.01, pool=200, first_pool=20, renewal_steps=25)
-COARSE_MIXED = Schedule(steps=600, batch=4, rate=0.003, pool=700, first_pool=36, renewal_steps=5)
-FINE_MIXED = Schedule(steps=2000, batch=16, rate=0.002, pool=200, first_pool=36, renewal_steps=30)
-THICK = Schedule(steps=14000, batch=16, rate=0.005, pool=200, first_pool=30, renewal_steps=25)
-THIN = Schedule(steps=5000, batch=16, rate=0.005, pool=200, first_pool=24, renewal_steps=45)
-THICK_SEQUENCES = {"pd-fs": 0.8, "dess": 0.12, "spgr": 0.08}
-THIN_SEQUENCES = {"dess": 0.55, "spgr": 0.15, "pd-fs": 0.3}
-SPECIAL_SHARE = 0.8
-COARSE_SCANS, FINE_SCANS = ((0.9, 1.2), (130, 190)), ((0.36, 0.7), (105, 140))  # ranges of pixel and field, in mm
-SCANS_PER_PHANTOM = 4
-TISSUES = list(Tissue)
-REAL_SCANS = sorted((DATA / "t1_bones").glob("image-*"))
+ARCHITECTURES = {
+    "fine": Architecture(2, 3, (32, 64, 96, 128), priors=len(Tissue) + LEVEL_COUNT),
+    "coarse": Architecture(3, 1, (16, 32, 64, 96)),
+    "slice": Architecture(2, 1, (24, 48, 64, 96)),
+}
+SCHEDULES = {
+    "fine": Schedule(steps=34000, batch=16, rate=0.008, pool=80, first_pool=10, renewal_steps=70, fused=True),
+    "coarse": Schedule(steps=6500, batch=4, rate=0.01, pool=600, first_pool=40, renewal_steps=7),
+    "slice": Schedule(steps=4000, batch=16, rate=0.01, pool=900, first_pool=700, renewal_steps=20),
+    "coarse_real": Schedule(steps=600, batch=4, rate=0.003, pool=600, first_pool=120, renewal_steps=5),
+    "fine_real": Schedule(steps=3000, batch=16, rate=0.0015, pool=100, first_pool=32, renewal_steps=50, fused=True),
+}
+COARSE_PIXEL_MM, COARSE_FIELD_MM = (0.9, 1.2), (130, 190)
+SCANS_PER_PHANTOM = 6
+REAL_EVERY = 3  # examples, in the last stage
 MASKS = dess_masks(held_out=False)
 
 
-@lru_cache(2)
-def phantom(work, number):
-    rng = np.random.default_rng([SEED, number])
-    knee = cached_knee(MASKS[rng.integers(len(MASKS))], work / "knees")
-    return varied_phantom(built_in_shapes().varied(knee, 0.6, rng), rng)
+class Build:
+    """The stages of training, with their checkpoints in one folder."""
+
+    def __init__(self, work):
+        self.work = work
+        self.coarse_phantom = lru_cache(2)(self.coarse_phantom)
+        self.coarse_example = lru_cache(1100)(self.coarse_example)  # three stages learn from the same scans
+
+    def phantom(self, rng):
+        knee = cached_knee(MASKS[rng.integers(len(MASKS))], self.work / "knees")
+        return varied_phantom(built_in_shapes().varied(knee, 0.6, rng), rng)
+
+    def coarse_phantom(self, number):
+        return self.phantom(np.random.default_rng([SEED, 0, number]))
+
+    def coarse_example(self, number):
+        rng, phantom = np.random.default_rng([SEED, 1, number]), self.coarse_phantom(number // SCANS_PER_PHANTOM)
+        return CoarseExample.of(*varied_scan(phantom, COARSE_PIXEL_MM, COARSE_FIELD_MM, rng), rng)
+
+    def fine_example(self, _, rng):
+        return SimulatedExample.of(self.phantom(rng), rng)
+
+    def trained(self, stage, example, start=None, folder=""):
+        """The graph after one stage, from random weights or from the graph ``start``."""
+        torch.manual_seed(SEED)
+        network = UNet.from_graph(start) if start else UNet(ARCHITECTURES[stage])
+        checkpoint, seed = self.work / folder / f"{stage}.npz", SEED + list(SCHEDULES).index(stage)
+        optimise(network, example, SCHEDULES[stage], Tissue, checkpoint, seed)
+        return network.to_graph()
+
+    def from_simulation(self):
+        graphs = {
+            "fine": self.trained("fine", self.fine_example),
+            "coarse": self.trained("coarse", lambda number, _: self.coarse_example(number)),
+            "slice": self.trained("slice", lambda number, _: SliceExample(self.coarse_example(number))),
+        }
+        return NetworkModel(graphs, tuple(Tissue), {})
+
+    def with_real_scans(self, start, multi_echo, t1_like, folder=""):
+        """Go on from ``start``, with real knees among the simulated ones. Each kind of scan gets half of that."""
+        kinds = [
+            [real_knees.MultiEchoKnee.read(path, start) for path in multi_echo],
+            [real_knees.T1Knee.read(path, start) for path in t1_like],
+        ]
+
+        def real_knee(number):
+            turn, kind = divmod(number // REAL_EVERY, len(kinds))
+            return kinds[kind][turn % len(kinds[kind])]
+
+        def coarse_example(number, rng):
+            if number % REAL_EVERY:
+                return self.coarse_example(number)
+            knee = real_knee(number)
+            return CoarseExample.of(*stretched(knee.scan(rng), knee.labels, rng), rng)
+
+        coarse = self.trained("coarse_real", coarse_example, start.graphs["coarse"], folder)
+        locator = Network(coarse.onnx, 1)
+
+        def fine_example(number, rng):
+            if number % REAL_EVERY:
+                return self.fine_example(number, rng)
+            knee = real_knee(number)
+            return FineExample.of(*stretched(knee.scan(rng), knee.fine_labels, rng), locator, rng)
+
+        fine = self.trained("fine_real", fine_example, start.graphs["fine"], folder)
+        return replace(start, graphs=start.graphs | {"coarse": coarse, "fine": fine})
 
 
-def simulated(work, first, pixel_mm, field_mm, number, **kind):
-    rng = np.random.default_rng([SEED, first, number])
-    return varied_scan(phantom(work, first + number // SCANS_PER_PHANTOM), pixel_mm, field_mm, rng, **kind)
+def commits(work):
+    """Every commit that has trained in this folder, the present one included."""
 
+    def git(*arguments):
+        return subprocess.check_output(["git", *arguments], cwd=Path(__file__).parent, text=True).strip()
 
-def from_simulation(work):
-    torch.manual_seed(SEED)
-    coarse, fine = coarse_network(), fine_network()
-    train_coarse(coarse, partial(simulated, work, 0, *COARSE_SCANS), COARSE, TISSUES, work, SEED)
-    train_fine(fine, coarse, partial(simulated, work, 10**6, *FINE_SCANS), FINE, TISSUES, work, SEED)
-    return NetworkModel(coarse.to_onnx(), fine.to_onnx(), tuple(TISSUES), {})
-
-
-def pitted(work, number):
-    """With the usual film of fluid, which thin slices resolve: a network that has seen few counts it as cartilage."""
-    rng = np.random.default_rng([SEED, 4 * 10**6, number])
-    knee = cached_knee(MASKS[rng.integers(len(MASKS))], work / "knees")
-    knee = flexed(rescaled_cartilage(knee, rng.uniform(0.6, 1.35)), rng.triangular(-6, 3, 28))
-    defects = random_spots(knee, rng.integers(8, 30), (2.5, 6.5), (1, np.inf), rng)
-    disease = replace(random_disease(knee, rng.uniform(0, 0.8), rng), defects=defects)
-    return varied_scan(build_phantom(knee, disease, rng), *FINE_SCANS, rng, shares=THIN_SEQUENCES)
-
-
-def specialised(start, source, schedule, bare, checkpoints):
-    """A fine network for one kind of scan: only one that knows the contrast tells a defect from cartilage."""
-    coarse, fine = coarse_network().load_onnx(start.coarse), fine_network().load_onnx(start.fine)
-    train_fine(fine, coarse, source, schedule, TISSUES, checkpoints, SEED, bare)
-    # Taken all the way, it punches holes in real healthy cartilage.
-    before = fine_network().load_onnx(start.fine).state_dict()
-    fine.cpu().load_state_dict({k: before[k].lerp(after, SPECIAL_SHARE) for k, after in fine.state_dict().items()})
-    return fine.to_onnx()
-
-
-def real_knee(path, model):
-    """The scan with its drawn bones, and model-labelled cartilage and menisci round them."""
-    scan, drawn = read_scan(path), tidied(read_labels(path.with_name(path.name.replace("image-", "labels-"))))
-    guessed = model.segment(scan).array
-    return scan, drawn.with_array(np.where(drawn.array > 0, drawn.array, guessed * ~np.isin(guessed, BONES)))
-
-
-def with_real_scans(start, paths, work, checkpoints):
-    """Go on from ``start``, with a real scan as every third example."""
-    knees = [real_knee(path, start) for path in paths]
-
-    def mixed(first, ranges, number):
-        if number % 3:
-            return simulated(work, first, *ranges, number)
-        return stretched(*knees[number // 3 % len(knees)], np.random.default_rng([SEED, first, number]))
-
-    coarse, fine = coarse_network().load_onnx(start.coarse), fine_network().load_onnx(start.fine)
-    train_coarse(coarse, partial(mixed, 2 * 10**6, COARSE_SCANS), COARSE_MIXED, TISSUES, checkpoints, SEED)
-    train_fine(fine, coarse, partial(mixed, 3 * 10**6, FINE_SCANS), FINE_MIXED, TISSUES, checkpoints, SEED)
-    # The real scans all have bright fat, and a fine network that has seen them is worse where it is suppressed.
-    return replace(start, coarse=coarse.to_onnx(), specialists={"bright_fat": fine.to_onnx()})
+    if git("status", "--porcelain", "--untracked-files=no"):
+        raise SystemExit("the checkout has uncommitted changes; commit them, so that the model can name its code")
+    work.mkdir(parents=True, exist_ok=True)
+    with (work / "commits.txt").open("a") as record:
+        print(git("rev-parse", "HEAD"), file=record)
+    return list(dict.fromkeys((work / "commits.txt").read_text().split()))
 
 
 def main(work):
-    general = from_simulation(work)
-    model = with_real_scans(general, REAL_SCANS, work, work / "mixed")
-    thick_scans = partial(simulated, work, 4 * 10**6, *FINE_SCANS, shares=THICK_SEQUENCES, thin=False)
-    thick = specialised(general, thick_scans, THICK, 0.5, work / "thick_slices")
-    thin = specialised(general, partial(pitted, work), THIN, 1.2, work / "thin_slices")
-    model = replace(model, fine=thick, specialists=model.specialists | {"thin_slices": thin})
-    schedules = {"coarse": COARSE, "fine": FINE, "coarse_mixed": COARSE_MIXED, "fine_mixed": FINE_MIXED}
-    schedules |= {"thick_slices": THICK, "thin_slices": THIN}
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("chondra.segmentation").setLevel(logging.DEBUG)
+    data = {name: list((DATA / name).iterdir()) for name in real_knees.CREDITS}
+    data |= {"oai_dess_masks": MASKS, "shapes.zip": [SHAPE_MODEL_PATH]}
     provenance = {
-        "trained_on": f"simulated scans, then also {len(REAL_SCANS)} real T1-like scans",
-        "subjects": len({subject(path) for path in MASKS}) + len(REAL_SCANS),
-        "sources": CREDITS | {"t1_bones": "GitHub Alex8211101/Knee_segmentation; no licence stated"},
+        "trained_on": "simulated scans, then also real multi-echo and T1-like scans with model-labelled cartilage",
+        "subjects": len({subject(path) for path in MASKS}) + len(real_knees.MULTI_ECHO) + len(real_knees.T1_LIKE),
+        "sources": CREDITS | real_knees.CREDITS,
+        "commits": commits(work),
+        "data_sha256": {name: digest(paths) for name, paths in data.items()},
         "seed": SEED,
-        "schedules": {name: asdict(schedule) for name, schedule in schedules.items()},
+        "schedules": {stage: asdict(schedule) for stage, schedule in SCHEDULES.items()},
     }
-    replace(model, provenance=provenance).save(BUILT_IN_PATH)
+    build = Build(work)
+    simulated = replace(build.from_simulation(), provenance=provenance)
+    simulated.save(work / "simulated-only.zip")
+    build.with_real_scans(simulated, real_knees.MULTI_ECHO, real_knees.T1_LIKE).save(BUILT_IN_PATH)
 
 
 if __name__ == "__main__":

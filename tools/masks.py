@@ -1,12 +1,13 @@
 """The public masks that the shipped models learn from, and the subjects kept back to test them."""
 
+import hashlib
 import os
 from pathlib import Path
 
 import numpy as np
 
 from chondra.anatomy.from_labels import knee_from_labels
-from chondra.anatomy.knee import KNEE_GRID, Bone, Knee
+from chondra.anatomy.shape import KNEE_GRID, Bone, Knee
 from chondra.anatomy.shape_model import built_in_shapes
 from chondra.io.labels import read_labels
 from chondra.io.output import atomic
@@ -20,6 +21,14 @@ CREDITS = {
     "oai_dess_masks": "Woo, Engstrom, Baresic, Fripp, Crozier and Chandra, arXiv 2211.16696; no licence stated",
     "oai_three_view_masks": "Zhuang et al., CAS-Net, MICCAI 2023; citation requested, no licence stated",
 }
+
+
+def digest(paths):
+    """One SHA-256 of these files' contents, in the order of their names."""
+    total = hashlib.sha256()
+    for path in sorted(paths):
+        total.update(path.read_bytes())
+    return total.hexdigest()
 
 
 def subject(path):

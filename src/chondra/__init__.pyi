@@ -14,7 +14,7 @@ from .segmentation.asm.contour import Contourer as Contourer
 from .segmentation.asm.contour import contour as contour
 from .segmentation.asm.model import load_asm as load_asm
 from .segmentation.models import load_model as load_model
-from .segmentation.models import segment as segment
+from .segmentation.segment import segment as segment
 from .segmentation.training import train as train
 from .simulation.dataset import simulate as simulate
 from .simulation.dataset import simulate_knee as simulate_knee

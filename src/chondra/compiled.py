@@ -1,12 +1,18 @@
-"""How inner loops are compiled."""
+"""How inner loops are compiled, and when the compiled code on disk may be used again."""
 
+import hashlib
+import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from enum import EnumType
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.event import Listener, register
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,7 +22,11 @@ _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
 
 def compiled(function: Function) -> Function:
     """Compile once per installation; release the GIL so that threads use every core."""
-    return cast(Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
+    dispatcher: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    # With a read-only installation and no home folder there is nowhere to keep it, so each run compiles.
+    with suppress(RuntimeError):
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:
@@ -24,19 +34,39 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", fastmath=_FAST_MATH, error_model="numpy")(function))
 
 
-class _Announcer(Listener):
-    """Says, once, why a first run is slow."""
+class _Cache(FunctionCache):
+    """Numba's own cache watches one file, so it misses an edit to a function or constant from another."""
 
-    def on_start(self, event: object) -> None:
-        _announce()
+    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
+        fingerprint = hashlib.sha256(b"".join(_ingredients(self._py_func, set()))).hexdigest()
+        return (*super()._index_key(sig, codegen), fingerprint)
 
-    def on_end(self, event: object) -> None:
-        pass
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        stored = super().load_overload(sig, target_context)
+        if stored is None:
+            _announce_compiling()
+        return stored
+
+
+def _ingredients(function: Callable[..., Any], seen: set[object]) -> Iterator[bytes]:
+    """All that is frozen into a function's machine code: its own code, its callees' and their constants."""
+    seen.add(function)
+    code = function.__code__
+    yield code.co_code
+    yield repr([code.co_names, [value for value in code.co_consts if not inspect.iscode(value)]]).encode()
+    for name in code.co_names:
+        value: Any = function.__globals__.get(name)
+        if is_jitted(value):
+            if value.py_func not in seen:
+                yield from _ingredients(value.py_func, seen)
+        elif isinstance(value, np.ndarray):
+            yield value.tobytes()
+        elif isinstance(value, EnumType):
+            yield repr(list(value)).encode()
+        elif isinstance(value, int | float | complex | tuple | np.generic):
+            yield repr(value).encode()
 
 
 @cache
-def _announce() -> None:
+def _announce_compiling() -> None:
     logging.getLogger("chondra.compiled").info("Compiling for this computer. This is needed once, and takes a moment.")
-
-
-register("numba:compile", _Announcer())

@@ -20,8 +20,8 @@ from chondra.io.schemes import Scheme
 from chondra.io.tables import write_table
 from chondra.io.volumes import write_volume
 from chondra.segmentation.cases import check_cases, read_pair
-from chondra.segmentation.models import Model
 from chondra.segmentation.options import Method, Options, Recipe
+from chondra.segmentation.segmenter import Model
 from chondra.segmentation.training import learner
 from chondra.work import progress
 

@@ -14,7 +14,6 @@ from chondra.io.pictures import is_picture
 from chondra.io.scans import check_is_mri, read_scan
 from chondra.sampling.separable import regrid
 from chondra.segmentation.network.model import built_in_model
-from chondra.segmentation.survey import survey
 from chondra.tissues import BONES, CARTILAGE_OF
 from chondra.volume import LabelMap, Volume
 from chondra.work import in_threads
@@ -79,11 +78,13 @@ def _problem(case: Case) -> str | None:
 def _sighted(scan: Volume) -> Mask | None:
     """Where the built-in model sees one knee's tissues, coarsely, in the scan's storage order."""
     try:
-        turn, knees = survey(scan, built_in_model().locator(), may_turn=True)
+        layout = built_in_model().locate(scan, reorient=True)
     except InputError:
         return None
-    turned = scan.moved(turn)
-    return LabelMap.from_upright(knees[0].labels.array, turned).array > 0 if len(knees) == 1 else None
+    reoriented, knee = scan.moved(layout.reorientation), layout.knees[0]
+    if knee.coarse is None or knee.image.array.size < scan.array.size:  # the scan shows a second leg
+        return None
+    return LabelMap.from_upright(knee.coarse.labels.array, reoriented).array > 0
 
 
 def _overlaps(array: Array, scan: Volume, sighted: Mask) -> list[float]:

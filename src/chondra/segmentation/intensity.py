@@ -14,15 +14,24 @@ _FADED = 0.36  # on the square-root scale, so about an eighth of the signal
 def normalised(scan: Volume) -> Volume:
     """Air near 0 and bright tissue near 1, on a square-root scale that keeps detail in dark marrow."""
     sparse = scan.array[tuple(slice(None, None, max(round(_SAMPLE_STEP_MM / step), 1)) for step in scan.spacing)]
-    sparse = _finite(sparse)
-    low = np.quantile(sparse, 0.005)
-    tissue = sparse[sparse > low + 0.5 * (sparse.mean() - low)]
-    if tissue.size < 0.01 * sparse.size:
-        raise InputError("the image is blank; give a knee MRI")
-    span, array = np.quantile(tissue, 0.9) - low, np.empty(scan.array.shape, np.float32)
+    air, bright = intensity_window(_finite(sparse))
+    array = np.empty(scan.array.shape, np.float32)
     for plane, out in zip(scan.array, array, strict=True):  # a plane stays in the processor's cache
-        np.sqrt(np.clip((_finite(plane) - low) / span, 0, _BRIGHTEST), out=out)
+        out[:] = windowed(_finite(plane), air, bright)
     return scan.with_array(array)
+
+
+def intensity_window(values: Floats) -> tuple[float, float]:
+    """The levels of air and of bright tissue, in a sample of a whole scan."""
+    air = np.quantile(values, 0.005)
+    tissue = values[values > air + 0.5 * (values.mean() - air)]
+    if tissue.size < 0.01 * values.size:
+        raise InputError("the image is blank; give a knee MRI")
+    return float(air), float(np.quantile(tissue, 0.9))
+
+
+def windowed(values: Floats, air: float, bright: float) -> Floats:
+    return np.asarray(np.sqrt(np.clip((values - air) / (bright - air), 0, _BRIGHTEST)))
 
 
 def _finite(array: Array) -> Floats:

@@ -12,9 +12,9 @@ from chondra.io.datasets import Case, find_cases
 from chondra.io.output import check_output
 from chondra.io.schemes import Scheme
 from chondra.segmentation.cases import check_cases, read_case
-from chondra.segmentation.models import Model
 from chondra.segmentation.options import Method, Options, Recipe
 from chondra.segmentation.patchcut.settings import PRESETS
+from chondra.segmentation.segmenter import Model
 from chondra.work import in_threads
 
 if TYPE_CHECKING:

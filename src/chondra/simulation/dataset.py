@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from chondra.anatomy.from_labels import knee_from_labels
-from chondra.anatomy.knee import Knee
+from chondra.anatomy.shape import Knee
 from chondra.anatomy.shape_model import built_in_shapes
 from chondra.errors import InputError, concerning, one_of
 from chondra.io.datasets import Case, find_cases

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from chondra.anatomy.knee import KNEE_GRID, Bone, Knee
+from chondra.anatomy.shape import KNEE_GRID, Knee
 from chondra.arrays import Floats
 from chondra.sampling.trilinear import sample
 from chondra.simulation.textures import smooth_noise
 from chondra.tissues import Tissue
-from chondra.volume import Box
+from chondra.volume import Box, bounding_box
 
 _COVERED_MM = 1.0
 _DEFECT_WALL_MM = 1.0
@@ -17,12 +17,16 @@ _DEFECT_WALL_MM = 1.0
 
 @dataclass(frozen=True)
 class Spot:
-    """A ball on a bone's surface, in the knee's frame. A defect takes the share ``depth`` of the thickness."""
+    """A ball on a bone's surface, in the knee's frame.
+
+    A defect takes the share ``depth`` of the thickness, and fills with fluid unless it is ``ossified``.
+    """
 
     bone: Tissue
     centre: Floats
     radius_mm: float
     depth: float = 1.0
+    ossified: bool = False
 
     def distances(self, reach_mm: float) -> tuple[Box, Floats]:
         """The voxels of ``KNEE_GRID`` within reach, and how far each is from the centre."""
@@ -32,7 +36,7 @@ class Spot:
 
 @dataclass(frozen=True)
 class Disease:
-    """``unevenness`` applies to all cartilage; ``thinned`` spots lose up to 70% more."""
+    """``unevenness`` is the relative spread of thickness along every plate."""
 
     unevenness: float = 0.0
     thinned: tuple[Spot, ...] = ()
@@ -61,9 +65,10 @@ def random_spots(
 def random_disease(knee: Knee, severity: float, rng: np.random.Generator) -> Disease:
     """From none at a ``severity`` of 0 to advanced at 1."""
     plate, rim = (_COVERED_MM, np.inf), (0.1, _COVERED_MM)
+    thinned = random_spots(knee, rng.poisson(4 * severity), (6, 16), plate, rng)
     return Disease(
         unevenness=0.06 + 0.12 * severity,
-        thinned=random_spots(knee, rng.poisson(4 * severity), (6, 16), plate, rng),
+        thinned=tuple(replace(spot, depth=rng.uniform(0.3, 0.7)) for spot in thinned),
         defects=random_spots(knee, rng.poisson(6 * severity), (2.5, 8), plate, rng),
         osteophytes=random_spots(knee, rng.poisson(12 * severity), (2, 4.5), rim, rng),
         marrow_lesions=random_spots(knee, rng.poisson(3 * severity), (5, 24), (-1, np.inf), rng),
@@ -72,17 +77,37 @@ def random_disease(knee: Knee, severity: float, rng: np.random.Generator) -> Dis
 
 def worn(knee: Knee, disease: Disease, rng: np.random.Generator) -> Knee:
     """The knee with its thinning and osteophytes."""
-    scale = np.exp(disease.unevenness * smooth_noise(KNEE_GRID, 12.0, rng))
     bones = {}
-    for tissue, bone in knee.bones.items():
-        distance, thickness = bone.distance.array.copy(), bone.thickness.array * scale
-        for spot in (spot for spot in disease.thinned if spot.bone is tissue):
-            box, away = spot.distances(2 * spot.radius_mm)
-            thickness[box] *= 1 - rng.uniform(0.3, 0.7) * np.exp(-((away / spot.radius_mm) ** 2))
+    for tissue, bone in uneven(knee, disease.unevenness, 12.0, rng).bones.items():
+        distance = bone.distance.array.copy()
         for spot in (spot for spot in disease.osteophytes if spot.bone is tissue):
             box, away = spot.distances(3 * spot.radius_mm)
             distance[box] -= 1.2 * spot.radius_mm * np.exp(-((away / spot.radius_mm) ** 2))
-        bones[tissue] = Bone(bone.distance.with_array(distance), bone.thickness.with_array(thickness), bone.landmarks)
+        bones[tissue] = replace(bone, distance=bone.distance.with_array(distance))
+    return eroded(replace(knee, bones=bones), disease.thinned)
+
+
+def uneven(knee: Knee, spread: float, scale_mm: float, rng: np.random.Generator) -> Knee:
+    """With each bone's cartilage thickened and thinned on its own, by a relative ``spread`` over ``scale_mm``."""
+    bones = {}
+    for tissue, bone in knee.bones.items():
+        thickness = bone.thickness.array.copy()
+        box = bounding_box(thickness > 0)
+        if thickness[box].size:
+            thickness[box] *= np.exp(np.float32(spread) * smooth_noise(KNEE_GRID.cropped(box), scale_mm, rng))
+        bones[tissue] = replace(bone, thickness=bone.thickness.with_array(thickness))
+    return replace(knee, bones=bones)
+
+
+def eroded(knee: Knee, spots: tuple[Spot, ...]) -> Knee:
+    """With cartilage that thins gradually towards each spot's middle; a ``depth`` over one leaves bare bone."""
+    bones = dict(knee.bones)
+    for spot in spots:
+        bone = bones[spot.bone]
+        thickness = bone.thickness.array.copy()
+        box, away = spot.distances(2 * spot.radius_mm)
+        thickness[box] *= np.maximum(1 - spot.depth * np.exp(-((away / spot.radius_mm) ** 2)), 0)
+        bones[spot.bone] = replace(bone, thickness=bone.thickness.with_array(thickness))
     return replace(knee, bones=bones)
 
 

@@ -1,6 +1,7 @@
 """What a simulated knee is made of, and how each material relaxes at 3 T."""
 
 from enum import IntEnum
+from typing import NamedTuple
 
 
 class Material(IntEnum):
@@ -19,29 +20,62 @@ class Material(IntEnum):
     MARROW = 12
     OEDEMA = 13
     MENISCUS = 14
-    DEEP_CARTILAGE = 15
-    SUPERFICIAL_CARTILAGE = 16
+    # Cartilage, from its surface down. The radial zone is a blend of four, by its fibres' angle to the field.
+    TANGENTIAL_ZONE = 15
+    TRANSITIONAL_ZONE = 16
+    RADIAL_AT_MAGIC_ANGLE = 17
+    RADIAL_NEAR_MAGIC_ANGLE = 18
+    RADIAL_OBLIQUE = 19
+    RADIAL_ALONG_FIELD = 20
 
 
-# Water density, T1 (ms), T2 (ms), fat density. Typical values, adjusted by eye against real scans.
+MATERIAL_COUNT = len(Material)
+CARTILAGE_ZONES = tuple(material for material in Material if material >= Material.TANGENTIAL_ZONE)
+
+
+class Properties(NamedTuple):
+    """Densities are relative to free water.
+
+    ``bound_pool`` is how much magnetisation transfer dims the water, relative to cartilage. ``coupling`` is
+    the share of the dipolar relaxation that collagen has along the field: ((3 cos^2 - 1) / 2)^2 of its angle.
+    """
+
+    water: float
+    t1_ms: float
+    t2_ms: float
+    fat: float = 0.0
+    bound_pool: float = 0.0
+    coupling: float = 0.0
+
+
+RADIAL_COUPLINGS = (0.0, 0.15, 0.45, 1.0)
+
+# Typical values, adjusted by eye against real scans.
 PROPERTIES = {
-    Material.AIR: (0.0, 1000, 10, 0.0),
-    Material.SKIN: (0.5, 900, 27, 0.15),
-    Material.FAT: (0.05, 900, 45, 1.0),
-    Material.FAT_PAD: (0.11, 900, 45, 0.88),
-    Material.MUSCLE: (0.78, 1300, 31, 0.03),
-    Material.TENDON: (0.22, 800, 9, 0.0),
-    Material.CRUCIATE: (0.45, 900, 16, 0.03),
-    Material.FASCIA: (0.5, 900, 24, 0.08),
-    Material.BLOOD: (0.6, 1500, 60, 0.0),
-    Material.FLUID: (1.0, 3200, 400, 0.0),
-    Material.SYNOVIUM: (0.68, 1300, 55, 0.12),
-    Material.CORTEX: (0.05, 500, 8, 0.01),
-    Material.MARROW: (0.025, 900, 40, 0.85),
-    Material.OEDEMA: (0.68, 1500, 90, 0.25),
-    Material.MENISCUS: (0.52, 950, 12, 0.0),
-    Material.DEEP_CARTILAGE: (0.76, 1000, 33, 0.0),
-    Material.SUPERFICIAL_CARTILAGE: (0.85, 1200, 45, 0.0),
+    Material.AIR: Properties(0.0, 1000, 10),
+    Material.SKIN: Properties(0.5, 900, 27, fat=0.15, bound_pool=0.8),
+    Material.FAT: Properties(0.05, 900, 45, fat=1.0),
+    Material.FAT_PAD: Properties(0.11, 900, 45, fat=0.88),
+    Material.MUSCLE: Properties(0.78, 1300, 33, fat=0.03, bound_pool=1.0),
+    Material.TENDON: Properties(0.22, 800, 9, bound_pool=1.0),
+    Material.CRUCIATE: Properties(0.45, 900, 17, fat=0.03, bound_pool=1.0),
+    Material.FASCIA: Properties(0.5, 900, 25, fat=0.08, bound_pool=0.7),
+    Material.BLOOD: Properties(0.6, 1500, 70),
+    Material.FLUID: Properties(1.0, 3000, 400),
+    Material.SYNOVIUM: Properties(0.68, 1300, 60, fat=0.12, bound_pool=0.3),
+    Material.CORTEX: Properties(0.05, 500, 8, fat=0.01),
+    Material.MARROW: Properties(0.035, 900, 45, fat=0.85),
+    Material.OEDEMA: Properties(0.68, 1500, 90, fat=0.25),
+    Material.MENISCUS: Properties(0.56, 950, 13, bound_pool=1.0),
+    # Fibres that lie every way within the surface have much the same coupling at any angle.
+    Material.TANGENTIAL_ZONE: Properties(0.85, 1250, 55, bound_pool=0.9, coupling=0.3),
+    Material.TRANSITIONAL_ZONE: Properties(0.85, 1200, 50, bound_pool=0.9),
+    **{
+        Material(Material.RADIAL_AT_MAGIC_ANGLE + step): Properties(0.78, 1000, 45, bound_pool=1.05, coupling=coupling)
+        for step, coupling in enumerate(RADIAL_COUPLINGS)
+    },
 }
 FAT_T1_MS = 370.0
-FAT_T2_MS = 100.0
+FAT_T2_MS = 120.0
+# What collagen along the field adds to cartilage's relaxation rate: deep cartilage then has a T2 near 15 ms.
+DIPOLAR_RATE_PER_MS = 0.05

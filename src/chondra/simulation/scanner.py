@@ -1,16 +1,17 @@
-"""Scanning a phantom: field of view, chemical shift, coil sensitivity, blur and Rician noise."""
+"""Scanning a phantom: how it lies in the field of view, and what the coil sees of it."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from chondra.anatomy.align import MIRROR
 from chondra.arrays import Floats
+from chondra.simulation.microstructure import Microstructure, random_microstructure
 from chondra.simulation.phantom import Phantom
-from chondra.simulation.render import Look, random_look, render
+from chondra.simulation.readout import Readout, random_readout, read_out
+from chondra.simulation.render import render, water_and_fat
 from chondra.simulation.sequences import Sequence
 from chondra.simulation.textures import smooth_noise
 from chondra.tissues import Side
@@ -26,6 +27,7 @@ _AXES: dict[Plane, list[list[int]]] = {
     "axial": [[0, 0, 1], [0, 1, 0], [1, 0, 0]],
 }
 _USUAL_CENTRE = np.array([0.0, -6.0, 10.0])
+_SLICES_AT_ONCE = 8  # a composition takes 21 bytes a voxel
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class Placement:
 
     grid: Grid
     to_knee: Floats
+
+    @property
+    def grid_in_knee(self) -> Grid:
+        return Grid(self.grid.shape, self.to_knee @ self.grid.affine)
 
 
 def random_placement(
@@ -46,15 +52,19 @@ def random_placement(
     slab_mm: float = 112.0,
     looseness: float = 1.0,
 ) -> Placement:
-    """A ``looseness`` of one is a careful radiographer's variation in pose and centring."""
     spacing = np.array([sequence.slice_mm, sequence.pixel_mm, sequence.pixel_mm])
     shape = np.maximum(np.rint(np.array([slab_mm, field_mm, field_mm]) / spacing), 2).astype(int)
     axes = np.array(_AXES[plane]).T * spacing
     grid = Grid(tuple(shape.tolist()), affine_from(axes, -axes @ (shape - 1) / 2))
+    return Placement(grid, random_pose(side, looseness, rng))
+
+
+def random_pose(side: Side, looseness: float, rng: np.random.Generator) -> Floats:
+    """From the scanner's frame to the knee's. A ``looseness`` of one is a careful radiographer's variation."""
     tilt = Rotation.from_rotvec(looseness * rng.normal(0, (4, 2.5, 4)), degrees=True).as_matrix()
     size = np.exp(looseness * (rng.normal(0, 0.025) + rng.normal(0, 0.012, 3)))
     to_knee = affine_from(size[:, None] * tilt, _USUAL_CENTRE + looseness * rng.normal(0, (2, 3, 4)))
-    return Placement(grid, to_knee @ (MIRROR if side == "left" else np.eye(4)))
+    return to_knee @ (MIRROR if side == "left" else np.eye(4))
 
 
 def scan_phantom(
@@ -63,31 +73,32 @@ def scan_phantom(
     signals: Floats,
     placement: Placement,
     rng: np.random.Generator,
-    look: Look | None = None,
+    detail: Microstructure | None = None,
+    readout: Readout | None = None,
 ) -> tuple[list[Volume], LabelMap]:
-    """One volume per row of ``signals``, and the true labels. They are indexed (column, row, slice)."""
-    grid, look = placement.grid, look or random_look(rng)
-    in_knee = Grid(grid.shape, placement.to_knee @ grid.affine)
+    """One volume for each echo of ``signals``, and the true labels. They are indexed (column, row, slice)."""
+    grid = placement.grid
+    detail = detail or random_microstructure(rng)
+    readout = readout or random_readout(sequence, rng)
     excited_mm = sequence.slice_mm * (rng.uniform(0.8, 1) if sequence.kind == "spin-echo" else 1)
     sensitivity = _coil_sensitivity(grid, rng)
-    fat_gain = np.exp(
-        smooth_noise(grid, 60.0, rng) * np.float32(rng.uniform(0.1, 0.45) * max(1 - sequence.fat_signal, 0))
-    )
-    fat_shift = np.roll([0, 0, rng.normal(0, 0.5) / sequence.pixel_mm], -rng.integers(2))
-    resolution_mm = rng.uniform(0.35, 1.05 if sequence.kind == "spin-echo" else 0.65) * rng.uniform(0.85, 1.15, 2)
-    blur = [_point_spread(min(sequence.pixel_mm / size, 1), rng.uniform(1.5, 8)) for size in resolution_mm]
-    noise = np.float32(sequence.noise * rng.uniform(0.6, 1.4))
-    noise_gain = float(np.prod([np.linalg.norm(kernel) for kernel in blur]))
+    # Fat is suppressed well only where the field is even.
+    unevenness = rng.uniform(0.1, 0.45) * max(1 - sequence.fat_signal, 0)
+    fat_sensitivity = sensitivity * np.exp(smooth_noise(grid, 60.0, rng) * np.float32(unevenness))
+
+    images = np.empty((len(signals), *grid.shape), np.float32)
+    labels = np.empty(grid.shape, np.uint8)
+    for first in range(0, grid.shape[0], _SLICES_AT_ONCE):
+        slab = slice(first, min(first + _SLICES_AT_ONCE, grid.shape[0]))
+        part = placement.grid_in_knee.cropped((slab, *(slice(0, size) for size in grid.shape[1:])))
+        composition, labels[slab] = render(phantom, detail, part, excited_mm)
+        for image, echo_signals in zip(images, signals, strict=True):
+            water, fat = water_and_fat(composition, echo_signals)
+            water *= sensitivity[slab]
+            fat *= fat_sensitivity[slab]
+            image[slab] = read_out(water, fat, sequence.pixel_mm, readout, rng)
     to_file = grid.affine[:, [2, 1, 0, 3]]
-    echoes = []
-    for echo_signals in signals:
-        image, labels = render(phantom, echo_signals, look, in_knee, excited_mm)
-        clean = (image.real + _shifted(image.imag * fat_gain, fat_shift)) * sensitivity
-        # Noise passes through the same reconstruction filter as the signal.
-        real = _filtered(clean + noise / noise_gain * rng.standard_normal(grid.shape, np.float32), blur)
-        imaginary = noise * rng.standard_normal(grid.shape, np.float32)
-        echoes.append(Volume(np.sqrt(real * real + imaginary * imaginary).T, to_file))
-    return echoes, LabelMap(labels.T, to_file)
+    return [Volume(image.T, to_file) for image in images], LabelMap(labels.T, to_file)
 
 
 def _coil_sensitivity(grid: Grid, rng: np.random.Generator) -> Floats:
@@ -96,26 +107,3 @@ def _coil_sensitivity(grid: Grid, rng: np.random.Generator) -> Floats:
     height = sum(row * index for row, index in zip(grid.affine[2], np.indices(grid.shape, sparse=True), strict=False))
     fading = ((height + grid.affine[2, 3] - rng.normal(0, 10)) / rng.uniform(70, 150)) ** 4
     return np.asarray(np.exp(bias - fading.astype(np.float32)))
-
-
-def _point_spread(bandwidth: float, lobes: float) -> Floats:
-    """A tapered sinc: k-space is sampled out to ``bandwidth`` of the grid's limit, so edges ring."""
-    offsets = np.arange(-7, 8) * bandwidth
-    kernel = np.sinc(offsets) * np.exp(-((offsets / min(lobes, 5 * bandwidth)) ** 2))
-    return np.asarray(kernel / kernel.sum())
-
-
-def _filtered(image: Floats, kernels: list[Floats]) -> Floats:
-    """Within each slice. A product of matrices is several times faster than ndimage's own pass."""
-    rows, columns = (
-        ndimage.correlate1d(np.eye(size, dtype=np.float32), kernel, 0)
-        for size, kernel in zip(image.shape[1:], kernels, strict=True)
-    )
-    return np.asarray(rows @ image @ columns.T)
-
-
-def _shifted(image: Floats, shift: Floats) -> Floats:
-    """Move by a fraction of a voxel along the one axis where ``shift`` is not zero."""
-    axis = int(np.abs(shift).argmax())
-    whole, part = divmod(float(shift[axis]), 1)
-    return np.asarray((1 - part) * np.roll(image, int(whole), axis) + part * np.roll(image, int(whole) + 1, axis))

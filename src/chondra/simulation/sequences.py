@@ -6,15 +6,24 @@ from typing import Literal
 import numpy as np
 
 from chondra.arrays import Floats
-from chondra.simulation.materials import FAT_T1_MS, FAT_T2_MS, PROPERTIES, Material
+from chondra.simulation.materials import (
+    CARTILAGE_ZONES,
+    DIPOLAR_RATE_PER_MS,
+    FAT_T1_MS,
+    FAT_T2_MS,
+    PROPERTIES,
+    Material,
+)
+
+WATER, FAT = 0, 1
 
 
 @dataclass(frozen=True)
 class Sequence:
-    """``noise`` is relative to cartilage's first echo.
+    """``noise`` is relative to the first echo of cartilage's transitional zone.
 
-    ``fat_signal`` is what fat suppression leaves. It is over one in echo trains, which brighten fat and
-    dim cartilage and muscle by magnetisation transfer.
+    ``fat_signal`` is the share that fat suppression leaves. ``saturation`` is the magnetisation transfer that
+    the pulses of other slices cause: at one, cartilage has half of its signal.
     """
 
     kind: Literal["spin-echo", "spoiled", "dess"]
@@ -25,49 +34,60 @@ class Sequence:
     slice_mm: float
     noise: float
     flip_deg: float = 90.0
+    saturation: float = 0.0
 
 
+_SEVEN_ECHOES_MS = (10.0, 20.0, 30.0, 40.0, 50.0, 60.0, 70.0)
 SEQUENCES = {
     "dess": Sequence("dess", 16.3, (4.7,), 0.035, 0.365, 0.7, 0.055, flip_deg=25),
     "spgr": Sequence("spoiled", 20, (7.0,), 0.04, 0.39, 1.0, 0.045, flip_deg=13),
-    "t1": Sequence("spin-echo", 600, (11.0,), 1.0, 0.5, 3.5, 0.05),
-    "pd": Sequence("spin-echo", 2800, (25.0,), 1.5, 0.4, 3.0, 0.03),
-    "pd-fs": Sequence("spin-echo", 3000, (34.0,), 0.2, 0.36, 3.5, 0.033),
-    "multi-echo": Sequence("spin-echo", 2700, (10.0, 20.0, 30.0, 40.0, 50.0, 60.0, 70.0), 1.7, 0.414, 3.6, 0.018),
+    "t1": Sequence("spin-echo", 600, (11.0,), 1.0, 0.5, 3.5, 0.05, saturation=0.15),
+    "pd": Sequence("spin-echo", 2800, (25.0,), 1.0, 0.4, 3.0, 0.03, saturation=0.45),
+    "pd-fs": Sequence("spin-echo", 3000, (34.0,), 0.13, 0.36, 3.5, 0.033, saturation=0.45),
+    "t2": Sequence("spin-echo", 4000, (90.0,), 1.0, 0.4, 3.5, 0.1, saturation=0.45),
+    "t2-fs": Sequence("spin-echo", 3800, (65.0,), 0.1, 0.42, 3.5, 0.07, saturation=0.45),
+    "multi-echo": Sequence("spin-echo", 2700, _SEVEN_ECHOES_MS, 1.0, 0.414, 3.6, 0.018, saturation=0.6),
 }
 _DESS_SECOND_ECHO = 0.5  # the spoiler's diffusion weighting weakens it
 _GRADIENT_ECHO_MARROW = 0.5  # trabeculae dephase marrow, which only a spin echo refocuses
+_TABLE = np.array([PROPERTIES[material] for material in Material])
+# How much each column of the table, and the dipolar rate, differ between people, relative to the others.
+_SPREADS, _DIPOLAR_SPREAD = (0.7, 1.0, 1.3, 0.5, 0.5, 0.0), 2.6
+_OWN_SPREAD_OF_ZONES = 0.35  # the zones of one cartilage differ between people mostly together
 
 
 def material_signals(sequence: Sequence, variation: float, rng: np.random.Generator) -> Floats:
-    """(echoes, materials) complex signals: water in the real part, fat in the imaginary part.
+    """(echoes, 2, materials): the signals of ``WATER`` and of ``FAT``.
 
     ``variation`` is the relative spread of the materials' properties between people.
     """
-    table = np.array([PROPERTIES[material] for material in Material])
-    spread = rng.standard_normal(table.shape)
-    # The two layers of one cartilage differ between people mostly together.
-    spread[Material.DEEP_CARTILAGE] = 0.7 * (spread[Material.DEEP_CARTILAGE] + spread[Material.SUPERFICIAL_CARTILAGE])
-    water, t1, t2, fat = (table * np.exp(variation * spread * (0.7, 1, 1.3, 0.5))).T
+    deviations = rng.standard_normal(_TABLE.shape)
+    deviations[Material.RADIAL_AT_MAGIC_ANGLE :] = deviations[Material.RADIAL_AT_MAGIC_ANGLE]
+    zones = list(CARTILAGE_ZONES)
+    deviations[zones] = _OWN_SPREAD_OF_ZONES * deviations[zones] + 0.8 * rng.standard_normal(_TABLE.shape[1])
+    water, t1, t2, fat, bound_pool, coupling = (_TABLE * np.exp(variation * deviations * _SPREADS)).T
+
+    dipolar_rate = DIPOLAR_RATE_PER_MS * np.exp(variation * _DIPOLAR_SPREAD * rng.standard_normal())
+    t2 = 1 / (1 / t2 + dipolar_rate * coupling)
+    water = water / (1 + sequence.saturation * bound_pool)
+    fat = fat * sequence.fat_signal
     if sequence.kind != "spin-echo":
         fat[Material.MARROW] *= _GRADIENT_ECHO_MARROW
-    fat *= sequence.fat_signal
+
+    fat_t1, fat_t2 = np.array(FAT_T1_MS), np.array(FAT_T2_MS)
     signals = np.array(
         [
-            water * _signal(sequence, time, t1, t2)
-            + 1j * fat * _signal(sequence, time, np.array(FAT_T1_MS), np.array(FAT_T2_MS))
-            for time in sequence.echo_times_ms
+            [water * _signal(sequence, echo_ms, t1, t2), fat * _signal(sequence, echo_ms, fat_t1, fat_t2)]
+            for echo_ms in sequence.echo_times_ms
         ]
     )
-    return np.asarray(signals / signals[0, Material.SUPERFICIAL_CARTILAGE].real, np.complex64)
+    return np.asarray(signals / signals[0, WATER, Material.TRANSITIONAL_ZONE], np.float32)
 
 
 def _signal(sequence: Sequence, echo_ms: float, t1: Floats, t2: Floats) -> Floats:
-    e1, e2, decay = (
-        np.exp(-sequence.repetition_ms / t1),
-        np.exp(-sequence.repetition_ms / t2),
-        np.exp(-echo_ms / t2),
-    )
+    e1 = np.exp(-sequence.repetition_ms / t1)
+    e2 = np.exp(-sequence.repetition_ms / t2)
+    decay = np.exp(-echo_ms / t2)
     flip = np.radians(sequence.flip_deg)
     if sequence.kind == "spin-echo":
         return np.asarray((1 - e1) * decay)
@@ -77,5 +97,6 @@ def _signal(sequence: Sequence, echo_ms: float, t1: Floats, t2: Floats) -> Float
     p = 1 - e1 * np.cos(flip) - e2**2 * (e1 - np.cos(flip))
     q = e2 * (1 - e1) * (1 + np.cos(flip))
     r = (1 - e2**2) / np.sqrt(p**2 - q**2)
-    after, before = 1 - (e1 - np.cos(flip)) * r, 1 - (1 - e1 * np.cos(flip)) * r
+    after = 1 - (e1 - np.cos(flip)) * r
+    before = 1 - (1 - e1 * np.cos(flip)) * r
     return np.asarray(np.tan(flip / 2) * (after * decay + _DESS_SECOND_ECHO * before / decay))

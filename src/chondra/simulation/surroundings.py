@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from chondra.anatomy.knee import Knee
+from chondra.anatomy.shape import Knee
 from chondra.anatomy.shape_model import built_in_shapes
 from chondra.anatomy.warp import warp_points
 from chondra.arrays import Array, Floats

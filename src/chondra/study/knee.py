@@ -23,7 +23,7 @@ from chondra.report.knee import write_failure, write_report
 from chondra.segmentation.models import Model, load_model
 from chondra.study.corrections import Correction, file_digest, move_aside
 from chondra.study.inputs import Entry
-from chondra.study.quality import model_doubts, verdict
+from chondra.study.quality import verdict
 from chondra.study.records import Record, Row, digest_of, read_record
 from chondra.tissues import Side
 from chondra.volume import QUARTER_TURNS, LabelMap, Volume
@@ -117,22 +117,20 @@ def _analysed(
     try:
         with concerning(entry.paths[0]):
             model = cached_model(settings.model, settings.model_digest)
-            result = model.segmentation(found.scan, may_turn=not reading.get("orientation"))
-        _write_labels(LabelMap(result.labels.array, found.stored.affine), folder / "labels.nii.gz")
+            result = model.segment(found.scan, reorient=not reading.get("orientation"))
+        _write_labels(LabelMap(result.array, found.stored.affine), folder / "labels.nii.gz")
     except InputError:
         if corrected is None:
             raise
         result = None
-    chosen = corrected or (result.labels if result else None)
+    chosen = corrected or result
     assert chosen is not None
     labels = LabelMap(chosen.array, found.scan.affine)
     knees = measured_knees(labels, settings.side or entry.side or found.side, settings.femoral_extent)
     turn = knees[0].pose.turn if knees[0].pose else QUARTER_TURNS[0]
-    doubts = []
+    doubts: list[str] = []
     if corrected:
         note("measured from corrected labels")
-    elif result:
-        doubts = [doubt for seen in result.knees for doubt in model_doubts(labels.moved(result.turn).upright(), seen)]
     relaxation = _relaxation(entry, scans, knees, folder)
     rows = []
     for knee in knees:

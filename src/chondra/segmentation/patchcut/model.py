@@ -11,23 +11,27 @@ import numpy as np
 from chondra.anatomy.align import translation
 from chondra.anatomy.pose import bone_distances, find_pose
 from chondra.arrays import Array, Floats
+from chondra.errors import InputError
+from chondra.findings import note
 from chondra.io.archive import Archive, write_archive
 from chondra.io.records import from_arrays, to_arrays
+from chondra.io.sources import AnyPath
 from chondra.segmentation.classifier import Classifier
 from chondra.segmentation.intensity import with_signal
-from chondra.segmentation.models import Model
-from chondra.segmentation.network.model import built_in_model
+from chondra.segmentation.locate import CoarseKnee, Layout, NoKneeError, find_knees
+from chondra.segmentation.network.earlier_models import first_locator
+from chondra.segmentation.network.runtime import Network
 from chondra.segmentation.patchcut.bone import BoneModel, find_bone, polish_bone, refine_bone, region_evidence
 from chondra.segmentation.patchcut.cartilage import CartilageModel, cartilage_votes
 from chondra.segmentation.patchcut.features import Pyramid
 from chondra.segmentation.patchcut.locate import Placed
 from chondra.segmentation.patchcut.outline import final_cut
 from chondra.segmentation.patchcut.settings import Settings
-from chondra.segmentation.survey import Coarse, Sighting
+from chondra.segmentation.segmenter import Model
 from chondra.segmentation.tidy import tidied
 from chondra.tissues import CARTILAGE_OF, Tissue
 from chondra.volume import LabelMap, Volume
-from chondra.work import in_threads
+from chondra.work import core_count, in_threads
 
 
 @dataclass(frozen=True)
@@ -45,17 +49,26 @@ class PatchcutModel(Model):
     learnt: Learnt
     settings: Settings
     provenance: dict[str, Any]
+    locator: bytes  # a copy of the built-in coarse network, so that a later one cannot change this model's results
 
-    def locator(self) -> Coarse:
-        return built_in_model().locator()
+    def locate(self, scan: Volume, *, reorient: bool) -> Layout:
+        if min(scan.array.shape) == 1:
+            raise InputError("is a single slice, which patchcut cannot label; use the built-in model, or 'contour'")
+        try:
+            return find_knees(scan, Network(self.locator, core_count()), reorient=reorient)
+        except NoKneeError:
+            note("own-search", "The network sees no knee in this contrast, so the model searched for the bones itself.")
+            return Layout.as_stated(scan)
 
-    def draw(self, knee: Sighting) -> Array:
-        pyramid = Pyramid.of(knee.image.upright())
-        return self.with_cartilage(pyramid, self.bones(pyramid, knee)).array
+    def draw(self, image: Volume, coarse: CoarseKnee | None) -> Array:
+        pyramid = Pyramid.of(image.upright())
+        rough = coarse.labels.moved(translation(-image.affine[:3, 3])) if coarse else None
+        return self.with_cartilage(pyramid, self.bones(pyramid, rough)).array
 
-    def bones(self, pyramid: Pyramid, knee: Sighting) -> LabelMap:
-        if self.settings.bones == "network":
-            found = self._network_bones(pyramid, knee.labels.moved(translation(-knee.image.affine[:3, 3])))
+    def bones(self, pyramid: Pyramid, rough: LabelMap | None) -> LabelMap:
+        """``rough`` are the coarse network's labels, if it saw the knee."""
+        if rough and self.settings.bones == "network":
+            found = self._network_bones(pyramid, rough)
         else:
             found = self._mincut_bones(pyramid)
         labels = LabelMap(np.zeros(pyramid.image.array.shape, np.uint8), pyramid.image.affine)
@@ -116,13 +129,15 @@ class PatchcutModel(Model):
             )
         )
 
-    def save(self, path: str | Path) -> None:
+    def save(self, path: AnyPath) -> None:
         """The file holds pieces of the training scans: share it only as you would share them."""
-        write_archive(Archive("patchcut", asdict(self.settings), self.provenance, to_arrays(self.learnt)), Path(path))
+        arrays, files = to_arrays(self.learnt), {"coarse.onnx": self.locator}
+        write_archive(Archive("patchcut", asdict(self.settings), self.provenance, arrays, files), Path(path))
 
     @classmethod
     def from_archive(cls, archive: Archive) -> PatchcutModel:
         settings: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in archive.settings.items()
         }
-        return cls(from_arrays(Learnt, archive.arrays), Settings(**settings), archive.provenance)
+        locator = archive.files.get("coarse.onnx") or first_locator()
+        return cls(from_arrays(Learnt, archive.arrays), Settings(**settings), archive.provenance, locator)

@@ -14,6 +14,7 @@ from chondra.sampling.separable import regrid
 from chondra.sampling.trilinear import gradient_directions, resample, sample
 from chondra.segmentation.classifier import Classifier, Samples, fit_classifier, joined
 from chondra.segmentation.intensity import normalised
+from chondra.segmentation.network.model import built_in_model
 from chondra.segmentation.patchcut.band import NORMAL_STEP_MM
 from chondra.segmentation.patchcut.bone import STORED_STEP_MM, BoneModel, TrainingMask
 from chondra.segmentation.patchcut.cartilage import CartilageModel
@@ -129,7 +130,8 @@ def fit_patchcut(knees: list[TrainingKnee], settings: Settings, seed: int = 0) -
     models = {bone: _bone_model(bone, knees, boundary) for bone, boundary in zip(bones, boundaries, strict=True)}
     frame = {bone: built_in_landmarks()[bone] for bone in bones}
     provenance = {"knees": len(knees), "seed": seed, "holds_pieces_of_training_scans": bool(cartilage)}
-    return PatchcutModel(Learnt(frame, regions, models, cartilage), settings, provenance)
+    locator = built_in_model().graphs["coarse"].onnx
+    return PatchcutModel(Learnt(frame, regions, models, cartilage), settings, provenance, locator)
 
 
 def _bone_model(bone: Tissue, knees: list[TrainingKnee], boundary: Classifier) -> BoneModel:

@@ -11,8 +11,9 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 from torch.nn.functional import linear, relu
 
+from chondra.segmentation.network.architecture import Architecture, Graph
 from chondra.segmentation.network.inputs import SIZE_MULTIPLE
-from chondra.tissues import CLASS_COUNT, Tissue
+from chondra.tissues import CLASS_COUNT
 
 
 class UNet(nn.Module):
@@ -21,11 +22,12 @@ class UNet(nn.Module):
     It has no normalisation layers, so a result does not depend on the field of view or the batch.
     """
 
-    def __init__(self, dimensions: int, inputs: int, widths: tuple[int, ...], priors: int = 0) -> None:
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.dimensions, self.inputs = dimensions, inputs
+        self.architecture = architecture
+        dimensions, widths, priors = architecture.dimensions, architecture.widths, architecture.priors
         conv, up = (nn.Conv3d, nn.ConvTranspose3d) if dimensions == 3 else (nn.Conv2d, nn.ConvTranspose2d)
-        self.stem = conv(inputs, widths[0], 4, 2, 1)
+        self.stem = conv(architecture.images, widths[0], 4, 2, 1)
         self.prior = conv(priors, widths[0], 1) if priors else None
         pairs = list(pairwise(widths))
         self.first = conv(widths[0], widths[0], 3, padding=1)
@@ -44,17 +46,17 @@ class UNet(nn.Module):
             self.stem.weight *= 4
 
     def forward(self, image: Tensor, priors: Tensor | None = None) -> Tensor:
-        logits: Tensor = self.head(relu(self.mix(self._features(image, priors))))
+        logits: Tensor = self.head(relu(self.mix(self.features(image, priors))))
         return logits
 
-    def cell_logits(self, image: Tensor, priors: Tensor | None = None) -> Tensor:
-        """The same logits as (cells, classes, voxels of a cell), without the copies that training would wait for."""
-        features = self._features(image, priors).movedim(1, -1).flatten(0, -2)
+    def cell_logits(self, cells: Tensor, features: Tensor) -> Tensor:
+        """The same logits for some cells only, as (classes, voxels of a cell x cells)."""
+        features = features.movedim(1, -1).flatten(0, -2).index_select(0, cells)
         mixed = relu(linear(features, self.mix.weight.flatten(1), self.mix.bias))
-        biases = self.head.get_parameter("bias").repeat_interleave(2**self.dimensions)
-        return linear(mixed, self.head.weight.flatten(1).T, biases).view(len(mixed), CLASS_COUNT, -1)
+        biases = self.head.get_parameter("bias").repeat_interleave(2**self.architecture.dimensions)
+        return torch.addmm(biases[:, None], self.head.weight.flatten(1).T, mixed.T).view(CLASS_COUNT, -1)
 
-    def _features(self, image: Tensor, priors: Tensor | None) -> Tensor:
+    def features(self, image: Tensor, priors: Tensor | None = None) -> Tensor:
         features: Tensor = self.stem(image - 0.6)
         if self.prior is not None:
             features = features + self.prior(priors)
@@ -68,14 +70,15 @@ class UNet(nn.Module):
             features = features + self.merge[level](relu(features))
         return features
 
-    def to_onnx(self) -> bytes:
-        inputs = {"image": torch.zeros(1, self.inputs, *[SIZE_MULTIPLE] * self.dimensions)}
+    def to_graph(self) -> Graph:
+        dimensions = self.architecture.dimensions
+        inputs = {"image": torch.zeros(1, self.architecture.images, *[SIZE_MULTIPLE] * dimensions)}
         if self.prior is not None:
-            inputs["priors"] = torch.zeros(1, self.prior.in_channels, *[SIZE_MULTIPLE // 2] * self.dimensions)
-        sizes = {name: {2 + n: f"{name}_{n}" for n in range(self.dimensions)} for name in (*inputs, "logits")}
+            inputs["priors"] = torch.zeros(1, self.prior.in_channels, *[SIZE_MULTIPLE // 2] * dimensions)
+        sizes = {name: {2 + n: f"{name}_{n}" for n in range(dimensions)} for name in (*inputs, "logits")}
         buffer = io.BytesIO()
         with warnings.catch_warnings(action="ignore"):
-            # The tracing exporter keeps the parameters' names, which load_onnx needs.
+            # The tracing exporter keeps the parameters' names, which from_graph needs.
             torch.onnx.export(
                 self.cpu(),
                 tuple(inputs.values()),
@@ -86,24 +89,10 @@ class UNet(nn.Module):
                 opset_version=17,
                 dynamo=False,
             )
-        return buffer.getvalue()
+        return Graph(self.architecture, buffer.getvalue())
 
-    def load_onnx(self, graph: bytes) -> "UNet":
-        weights = onnx.load_from_string(graph).graph.initializer
-        self.load_state_dict({w.name: torch.from_numpy(np.array(numpy_helper.to_array(w))) for w in weights})
-        return self
-
-
-def in_cells(labels: Tensor) -> Tensor:
-    """(batch, ...) labels as (cells, voxels of a cell), in the order of :meth:`UNet.cell_logits`."""
-    for axis in range(1, labels.ndim):
-        labels = labels.unfold(axis, 2, 2)
-    return labels.reshape(-1, 2 ** (labels.ndim // 2))
-
-
-def coarse_network() -> UNet:
-    return UNet(3, 1, (16, 32, 64, 96))
-
-
-def fine_network() -> UNet:
-    return UNet(2, 3, (24, 48, 64, 96), priors=len(Tissue))
+    @classmethod
+    def from_graph(cls, graph: Graph) -> "UNet":
+        network, weights = cls(graph.architecture), onnx.load_from_string(graph.onnx).graph.initializer
+        network.load_state_dict({w.name: torch.from_numpy(np.array(numpy_helper.to_array(w))) for w in weights})
+        return network

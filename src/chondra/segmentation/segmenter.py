@@ -1,0 +1,89 @@
+"""What every automatic method offers, and the steps that all of them share."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from chondra.arrays import Array
+from chondra.findings import doubt, note
+from chondra.io.geometry import orientation_code
+from chondra.io.scans import check_is_mri
+from chondra.io.sources import AnyPath
+from chondra.sampling.separable import regrid
+from chondra.segmentation.locate import CoarseKnee, Layout
+from chondra.tissues import Tissue
+from chondra.volume import QUARTER_TURNS, LabelMap, Volume
+
+LEAST_CONFIDENCE = 0.94
+LEAST_AGREEMENT = 0.88
+
+
+class Model(ABC):
+    """A trained automatic method. :func:`chondra.load_model` and :func:`chondra.train` give one."""
+
+    @abstractmethod
+    def locate(self, scan: Volume, *, reorient: bool) -> Layout:
+        """Where the scan's knees are. A method may use :func:`find_knees` for this, or take the scan as it is."""
+
+    @abstractmethod
+    def draw(self, image: Volume, coarse: CoarseKnee | None) -> Array:
+        """Labels for the voxels of one knee that :meth:`locate` found."""
+
+    @abstractmethod
+    def save(self, path: AnyPath) -> None:
+        """Write the model to one file, which holds all that its results depend on."""
+
+    def segment(self, scan: Volume, *, reorient: bool = True) -> LabelMap:
+        """Label a scan.
+
+        Parameters
+        ----------
+        scan : Volume
+            An MRI of one knee or of both.
+        reorient : bool
+            Whether to overrule the scan's stated orientation where the anatomy clearly lies another way.
+
+        Returns
+        -------
+        LabelMap
+            On the scan's own grid.
+        """
+        check_is_mri(scan)
+        layout = self.locate(scan, reorient=reorient)
+        reoriented = scan.moved(layout.reorientation)
+        if layout.reorientation is not QUARTER_TURNS[0]:
+            stated, found = orientation_code(scan.affine), orientation_code(reoriented.affine)
+            message = f"The header gives the axes as {stated}, but the anatomy shows {found}"
+            note("reoriented", f"{message}; --orientation overrides this.")
+        sides: list[tuple[str, ...]] = [()]
+        if len(layout.knees) > 1:
+            note("two-knees", "The scan shows two knees, and both are labelled.")
+            sides = [("right",), ("left",)]
+
+        upright = reoriented.upright().grid
+        labels = np.zeros(upright.shape, np.uint8)
+        for knee, side in zip(layout.knees, sides, strict=True):
+            drawn = LabelMap(self.draw(knee.image, knee.coarse), knee.image.affine)
+            labels[upright.box_of(drawn.grid)] = drawn.array
+            if knee.coarse:
+                _report_doubts(drawn, knee.coarse, side)
+        return LabelMap.from_upright(labels, reoriented).with_affine(scan.affine)
+
+
+def agreement(labels: LabelMap, coarse: CoarseKnee) -> float:
+    """The lowest Dice between a long bone of the upright result and of the coarse one."""
+    scores = [1.0]
+    for bone in (Tissue.FEMUR, Tissue.TIBIA):
+        drawn = regrid(labels.mask(bone), coarse.labels.grid).array > 0.5
+        seen = coarse.labels.array == bone
+        if drawn.any():
+            scores.append(2 * np.count_nonzero(drawn & seen) / (drawn.sum() + seen.sum()))
+    return float(min(scores))
+
+
+def _report_doubts(labels: LabelMap, coarse: CoarseKnee, side: tuple[str, ...]) -> None:
+    if coarse.confidence < LEAST_CONFIDENCE:
+        message = f"The model is unsure of the bones (confidence {coarse.confidence:.2f}); look for motion or noise."
+        doubt("model-unsure", message, side)
+    if (overlap := agreement(labels, coarse)) < LEAST_AGREEMENT:
+        doubt("looks-disagree", f"The coarse and the fine look at the bones disagree (Dice {overlap:.2f}).", side)
