@@ -1,10 +1,30 @@
 """Volumes as DICOM, written with pydicom alone."""
 
+import shutil
+import tempfile
+from pathlib import Path
+
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
+from scipy.spatial.transform import Rotation
+
+from chondra.volume import Volume, affine_from
 
 PATIENT_NAME, PATIENT_ID = "Quixote^Zebedee", "ID-5550199"
 _STUDY, _FRAME = uid.generate_uid(), uid.generate_uid()
+
+
+def small_scan(seed=0, shape=(20, 18, 12)):
+    """Noise on an oblique sagittal grid, with pixels that are not square."""
+    tilt = Rotation.from_rotvec((5, -9, 12), degrees=True).as_matrix()
+    axes = tilt @ np.array([[0, 0, -6.4], [2.8, 0, 0], [0, -3.5, 0]])
+    voxels = np.random.default_rng(seed).integers(100, 4000, shape).astype(np.uint16)
+    return Volume(voxels, affine_from(axes, (30, -40, 50)))
+
+
+def new_exam():
+    """The UIDs of another exam than the usual one."""
+    return {"StudyInstanceUID": uid.generate_uid(), "FrameOfReferenceUID": uid.generate_uid()}
 
 
 def slices_of(volume, **tags):
@@ -38,13 +58,21 @@ def slices_of(volume, **tags):
     return found
 
 
-def save(datasets, folder):
+def save(datasets, folder, prefix="IM"):
     """Under shuffled names with no extension."""
     folder.mkdir(parents=True, exist_ok=True)
     first = len(list(folder.iterdir()))
     for number, one in zip(np.random.default_rng(0).permutation(len(datasets)), datasets, strict=True):
-        one.save_as(folder / f"IM{first + number}", enforce_file_format=True)
+        one.save_as(folder / f"{prefix}{first + number}", enforce_file_format=True)
     return folder
+
+
+def packed(datasets, archive):
+    """As a .zip or a .tar.gz."""
+    kind, suffix = ("zip", ".zip") if archive.suffix == ".zip" else ("gztar", ".tar.gz")
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.make_archive(str(archive).removesuffix(suffix), kind, save(datasets, Path(folder)))
+    return archive
 
 
 def enhanced(volume):

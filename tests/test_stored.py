@@ -1,7 +1,5 @@
 """Files that release 0.1.0 wrote, from one simulated knee. The network's weights are random, to keep it small."""
 
-import json
-import shutil
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,7 +9,6 @@ from phantoms import dice
 
 import chondra
 from chondra.io.archive import read_archive
-from chondra.study.records import read_record
 
 STORED = Path(__file__).parent / "stored" / "format-1"
 
@@ -27,11 +24,3 @@ def test_a_stored_patchcut_model_still_segments(knee):
     labels = chondra.load_model(STORED / "patchcut.zip").segment(knee.scan)
     assert dice(labels, knee.labels, 1) > 0.93
     assert dice(labels, knee.labels, 2) > 0.6
-
-
-def test_a_stored_record_opens_whole(tmp_path):
-    shutil.copy(STORED / "record.json", tmp_path)
-    read_record(tmp_path).save(tmp_path / "again")
-    stored, again = (json.loads(path.read_text()) for path in (STORED / "record.json", tmp_path / "again/record.json"))
-    assert stored["rows"]
-    np.testing.assert_equal(again, stored)

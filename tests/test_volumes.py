@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import chondra
 from chondra import InputError, LabelMap, Volume
+from chondra.io.pictures import read_picture
 from chondra.volume import affine_from
 
 TO_RAS = np.diag([-1.0, -1, 1, 1])
@@ -78,11 +79,87 @@ def test_a_cropped_slicer_file_is_read_by_its_names(tmp_path):
     assert chondra.evaluate(tmp_path / "drawn.seg.nrrd", tmp_path / "truth.nii")["dice"].tolist() == [1, 1]
 
 
-def test_label_schemes(tmp_path):
-    chondra.write_volume(Volume(np.arange(11, dtype=np.uint8).reshape(11, 1, 1), OBLIQUE), tmp_path / "a.nii")
-    assert chondra.read_labels(tmp_path / "a.nii", "pymskt").array.ravel().tolist() == [0, 2, 4, 4, 6, 1, 3, 5, 0, 7, 7]
-    with pytest.raises(InputError, match="--label-scheme"):
-        chondra.read_labels(tmp_path / "a.nii")
+@pytest.mark.parametrize("name", ["é.nrrd", "膝.nhdr", "é.mha", "膝.MHD"])
+def test_itk_is_given_only_ascii_paths_on_windows(tmp_path, monkeypatch, name):
+    def ascii_only(function, position):
+        def checked(*arguments, **options):
+            assert arguments[position].isascii()
+            return function(*arguments, **options)
+
+        return checked
+
+    with monkeypatch.context() as windows:
+        windows.setattr("chondra.io.itk.NEEDS_ASCII_PATHS", True)
+        windows.setattr(sitk, "WriteImage", ascii_only(sitk.WriteImage, 1))
+        windows.setattr(sitk.ImageFileReader, "SetFileName", ascii_only(sitk.ImageFileReader.SetFileName, 1))
+        chondra.write_volume(SCAN, tmp_path / "Müller" / name)
+        assert same_voxels(SCAN, chondra.read_scan(tmp_path / "Müller" / name))
+    assert same_voxels(SCAN, chondra.read_scan(tmp_path / "Müller" / name))
+
+
+@pytest.mark.parametrize("name", ["cut.mha", "cut.nrrd", "cut.nii.gz"])
+def test_a_file_that_is_cut_short_gets_one_line(tmp_path, refused, name):
+    chondra.write_volume(SCAN, tmp_path / name)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-200])
+    assert "cut short" in refused("info", tmp_path / name)
+
+
+def test_the_labels_of_a_slice_are_written_as_a_picture(tmp_path):
+    one = LABELS.with_array(LABELS.array[:, :, :1])
+    chondra.write_volume(one, tmp_path / "labels.png")
+    assert np.array_equal(read_picture(tmp_path / "labels.png", 1.0).array, one.array)
+    with pytest.raises(InputError, match="one slice"):
+        chondra.write_volume(LABELS, tmp_path / "labels.png")
+
+
+@pytest.mark.parametrize("value", [-3.7, 0.5, -1, 8, 256, np.nan, np.inf])
+def test_a_label_map_holds_only_labels(value):
+    with pytest.raises(InputError):
+        LabelMap(np.full((2, 2, 2), value), np.eye(4))
+
+
+@pytest.mark.parametrize(
+    ("array", "affine"),
+    [
+        (np.zeros((2, 2)), np.eye(4)),
+        (np.zeros((2, 2, 2), complex), np.eye(4)),
+        (np.zeros((2, 2, 2)), np.eye(3)),
+        (np.zeros((2, 2, 2)), np.diag([1, 0, 1, 1])),
+        (np.zeros((2, 2, 2)), np.diag([1, np.nan, 1, 1])),
+        (np.zeros((2, 2, 2)), OBLIQUE.T),
+    ],
+)
+def test_a_volume_needs_three_axes_and_a_usable_affine(array, affine):
+    with pytest.raises(InputError):
+        Volume(array, affine)
+
+
+@pytest.mark.parametrize("volume", [SCAN, LABELS])
+def test_simpleitk_and_nibabel_images_keep_each_voxel_in_its_place(volume):
+    index, kind = (3, 4, 5), type(volume)
+    point = (OBLIQUE @ (*index, 1))[:3]
+    image = volume.to_sitk()
+    assert image[index] == volume.array[index]
+    assert image.TransformIndexToPhysicalPoint(index) == pytest.approx(point)
+    assert nib.affines.apply_affine(volume.to_nibabel().affine, index) == pytest.approx(point * (-1, -1, 1), abs=1e-4)
+    assert same_voxels(volume, kind.from_sitk(image))
+    assert same_voxels(volume, kind.from_nibabel(volume.to_nibabel()))
+
+
+def test_axis_order_agrees_with_nibabel():
+    for order, flips in product(permutations(range(3)), product((1, -1), repeat=3)):
+        stored = reordered(SCAN, order, flips)
+        canonical = Volume.from_nibabel(nib.as_closest_canonical(stored.to_nibabel()))
+        assert np.array_equal(stored.reordered_like(TO_RAS).array, canonical.array)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"orientation": "LPP"}, {"spacing": (1, 1)}, {"spacing": (1, 1, -1)}, {"nifti_transform": "s"}, {"series": "2"}],
+)
+def test_bad_reading_options_are_refused(options):
+    with pytest.raises(InputError):
+        chondra.read_scan(SCAN, **options)
 
 
 def test_missing_spacing_is_asked_for(tmp_path):

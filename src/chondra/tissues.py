@@ -1,14 +1,21 @@
-"""The label scheme, and the two sides."""
+"""The label scheme, the two sides, and who drew a label map."""
 
 from enum import IntEnum
 from typing import Literal
 
 Side = Literal["left", "right"]
 SIDES: tuple[Side, ...] = ("left", "right")
+Origin = Literal["automatic", "corrected", "manual"]  # drawn by a model, by a model and a person, or by a person
 
 
 class Tissue(IntEnum):
-    """A label value. Zero is background."""
+    """The value of each tissue in a label map. Zero is background.
+
+    Examples
+    --------
+    >>> Tissue.FEMORAL_CARTILAGE.value, Tissue(4).key
+    (2, 'tibial_cartilage')
+    """
 
     FEMUR = 1
     FEMORAL_CARTILAGE = 2
@@ -25,6 +32,7 @@ class Tissue(IntEnum):
 
     @property
     def words(self) -> str:
+        """The name used in sentences."""
         return self.key.replace("_", " ")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from copy import copy
 from dataclasses import dataclass
 from itertools import permutations, product
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from chondra.arrays import Array, Floats, Mask
 from chondra.errors import InputError
-from chondra.tissues import Tissue
+from chondra.tissues import Origin, Tissue
 
 if TYPE_CHECKING:
     import SimpleITK
@@ -25,6 +26,7 @@ RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
 _FLATTEST_VOXEL = 1e-3  # its volume over the product of its edges: one if they are perpendicular, zero if coplanar
 _LAST_ROW_TOLERANCE = 1e-6  # an inverted affine's is exact only to rounding
 _WHOLE_TOLERANCE = 0.01  # labels stored with a scale factor come back slightly off
+_ORIGIN_PREFIX = "chondra: "
 
 Box = tuple[slice, ...]
 
@@ -367,6 +369,9 @@ class LabelMap(_Voxels):
     [<Tissue.TIBIA: 3>]
     """
 
+    # Travels with the labels, and in the header of their file. A model's mark ends in a checksum of its voxels.
+    origin_mark = ""
+
     @staticmethod
     def _checked_values(array: Array) -> Array:
         whole = whole_numbers(array)
@@ -391,6 +396,27 @@ class LabelMap(_Voxels):
         whole = np.zeros(grid.shape, np.uint8)
         whole[box] = labels.array
         return self._rearranged(whole, grid.affine)
+
+    @property
+    def origin(self) -> Origin:
+        """Who drew the labels: "automatic" if they are a model's, "corrected" if since changed, or else "manual"."""
+        if not self.origin_mark.startswith(_ORIGIN_PREFIX):
+            return "manual"
+        return "automatic" if self.origin_mark == self.with_origin("automatic").origin_mark else "corrected"
+
+    def with_origin(self, origin: Origin) -> LabelMap:
+        """The same labels, marked with who drew them."""
+        if origin != "automatic":
+            return self.with_origin_mark(f"{_ORIGIN_PREFIX}corrected" if origin == "corrected" else "")
+        # Summed from left to right, which is quick and does not depend on the order in which a file is stored.
+        projection = self.reordered_like(np.eye(4)).array.sum(axis=0, dtype=np.uint16)
+        return self.with_origin_mark(f"{_ORIGIN_PREFIX}automatic {zlib.crc32(projection.tobytes()):08x}")
+
+    def with_origin_mark(self, mark: str) -> LabelMap:
+        """The same labels, with the mark that their file holds."""
+        marked = copy(self)
+        object.__setattr__(marked, "origin_mark", mark if mark.startswith(_ORIGIN_PREFIX) else "")
+        return marked
 
     def tissues(self) -> list[Tissue]:
         """The tissues that are present."""

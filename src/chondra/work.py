@@ -1,16 +1,78 @@
-"""Progress bars and threads for long work."""
+"""Progress bars and threads for long work, and the care that sharing a process with the user's program takes."""
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _THREAD_NAME = "chondra"
 _MOST_NESTED_THREADS = 4  # enough to keep the cores busy when one item is far the largest
+
+_owns_process = ContextVar("owns_process", default=False)
+
+
+class SharedSetting:
+    """A process-wide setting that the first thread to enter makes, and the last to leave undoes.
+
+    Threads that each saved and restored it in turn could leave it changed for good.
+    """
+
+    def __init__(self, make: Callable[[], AbstractContextManager[object]]) -> None:
+        self._make = make
+        self._lock = threading.Lock()
+        self._undo = ExitStack()
+        self._users = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._undo.enter_context(self._make())
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
+
+
+@contextmanager
+def owning_process() -> Iterator[None]:
+    """Declare that no user's program shares this process, as is so for the command and its workers."""
+    token = _owns_process.set(True)
+    try:
+        yield
+    finally:
+        _owns_process.reset(token)
+
+
+def owns_process() -> bool:
+    return _owns_process.get()
+
+
+@contextmanager
+def _ignoring_header_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"pydicom|highdicom|nibabel|chondra\.io")
+        yield
+
+
+def _limiting_blas() -> AbstractContextManager[object]:
+    from threadpoolctl import threadpool_limits
+
+    limits: AbstractContextManager[object] = threadpool_limits(1)
+    return limits
+
+
+# Readers warn of every harmless breach of a standard, and quote values such as the patient's name.
+no_header_warnings = SharedSetting(_ignoring_header_warnings)
+_one_blas_thread = SharedSetting(_limiting_blas)
 
 
 def core_count() -> int:
@@ -23,21 +85,27 @@ def core_count() -> int:
 def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield ``items``, with a bar on standard error if that is a terminal."""
     from rich.console import Console
-    from rich.progress import track
+    from rich.progress import Progress
 
     console = Console(stderr=True)
-    yield from track(items, description, total, console=console, transient=True, disable=not console.is_terminal)
+    with Progress(
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        redirect_stdout=False,
+        redirect_stderr=owns_process(),  # so that the command's messages appear above the bar
+    ) as bar:
+        yield from bar.track(items, total, description=description)
 
 
 def in_threads(function: Callable[[Item], Result], items: Collection[Item], description: str = "") -> list[Result]:
     """Map in order, one thread a core, with a bar if there is a ``description``."""
-    from threadpoolctl import threadpool_limits
-
     nested = threading.current_thread().name.startswith(_THREAD_NAME)
     pool = ThreadPoolExecutor(min(core_count(), _MOST_NESTED_THREADS) if nested else core_count(), _THREAD_NAME)
+    caller = copy_context()  # it holds the list that collects findings
     try:
-        with nullcontext() if nested else threadpool_limits(1):  # BLAS's own threads would fight these
-            results = pool.map(function, items)
+        with _one_blas_thread:  # BLAS's own threads would fight these
+            results = pool.map(lambda item: caller.copy().run(function, item), items)
             return list(progress(results, description, len(items)) if description else results)
     finally:
         pool.shutdown(cancel_futures=True)

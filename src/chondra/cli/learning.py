@@ -20,7 +20,10 @@ from chondra.cli.options import (
     Radius,
     Seed,
     Side,
+    Spacing,
     Steps,
+    Transform,
+    numbers,
 )
 
 
@@ -62,15 +65,25 @@ def evaluate(
     roi: Annotated[Path | None, Option(help="SKI10's ROI mask, or a folder of roi-image-* files.")] = None,
     constants: Constants = "organisers",
     label_scheme: LabelScheme = None,
+    result_scheme: Annotated[str | None, Option(help="Default: chondra's or the reference's, whichever fits.")] = None,
+    spacing: Spacing = None,
+    nifti_transform: Transform = None,
 ) -> None:
     """Score labels against a reference."""
     from chondra.evaluation.summary import describe
 
-    print(
-        describe(
-            chondra.evaluate(result, reference, roi=roi, constants=constants, label_scheme=label_scheme, output=output)
-        )
+    scores = chondra.evaluate(
+        result,
+        reference,
+        output,
+        roi=roi,
+        constants=constants,
+        label_scheme=label_scheme,
+        result_scheme=result_scheme,
+        spacing=numbers(spacing, "--spacing", 3) or None,
+        nifti_transform=nifti_transform,
     )
+    print(describe(scores))
 
 
 def crossval(

@@ -10,7 +10,7 @@ from chondra.io.options import Geometry, NiftiTransform, Reading
 from chondra.segmentation.asm.settings import Kind
 from chondra.segmentation.options import BoneSource, Method, Preset
 
-Scan = Annotated[Path, Argument(help="A NIfTI, NRRD or MetaImage file, or DICOM: a folder, file or zip.")]
+Scan = Annotated[Path, Argument(help="A NIfTI, NRRD or MetaImage file, or DICOM: a folder, file or archive.")]
 Dataset = Annotated[Path, Argument(help="A folder of image-* and labels-* pairs, nnU-Net, OAI-ZIB, or a CSV.")]
 OutputFile = Annotated[Path, Option("-o", "--output", help="The file to write.")]
 OutputFolder = Annotated[Path, Option("-o", "--output", help="The folder to write into.")]

@@ -19,8 +19,9 @@ from chondra.cli.options import (
     numbers,
     reading,
 )
-from chondra.notes import note
+from chondra.findings import doubt, note
 from chondra.segmentation.options import Preset
+from chondra.tissues import Origin
 
 
 def segment(
@@ -64,7 +65,7 @@ def contour(
         **reading(series, orientation, spacing, nifti_transform),
     )
     if not result.converged:
-        note(f"{scan}: the fit did not converge; look at {output}, or click again")
+        doubt("not-converged", "The fit did not converge; look at the contour, or click again.")
 
 
 def view(
@@ -83,9 +84,9 @@ def view(
     )
 
 
-def info(scan: Scan) -> None:
+def info(scan: Scan, nifti_transform: Transform = None) -> None:
     """List the series of a DICOM exam, or a volume's geometry."""
-    print(chondra.info(scan).to_string(index=False))
+    print(chondra.info(scan, nifti_transform=nifti_transform).to_string(index=False))
 
 
 def export(
@@ -93,9 +94,19 @@ def export(
     output: Annotated[Path, Option("-o", "--output", help=".seg.nrrd (Slicer), .txt (ITK-SNAP) or .dcm (DICOM SEG).")],
     scan: Annotated[Path | None, Option(help="For a DICOM SEG: the DICOM that was segmented.")] = None,
     series: Series = None,
+    origin: Annotated[Origin | None, Option(help="Who drew them, for a DICOM SEG. Default: as the file says.")] = None,
     label_scheme: LabelScheme = None,
+    nifti_transform: Transform = None,
 ) -> None:
     """Write labels for 3D Slicer or ITK-SNAP, or as DICOM SEG."""
-    chondra.export(labels, output, scan=scan, series=series, label_scheme=label_scheme)
+    chondra.export(
+        labels,
+        output,
+        scan=scan,
+        series=series,
+        origin=origin,
+        label_scheme=label_scheme,
+        nifti_transform=nifti_transform,
+    )
     if output.suffix.lower() == ".dcm":
-        note(f"{output} carries the patient's identity")
+        note("identity", "The DICOM SEG carries the patient's identity.")

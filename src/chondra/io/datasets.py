@@ -1,16 +1,16 @@
 """Data sets: folders of ``image-NAME`` and ``labels-NAME`` files, nnU-Net, OAI-ZIB, or a CSV of paths."""
 
-import json
 import os
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from chondra.errors import InputError
-from chondra.io.pictures import PICTURE_SUFFIXES
-from chondra.io.schemes import Scheme
-from chondra.io.volumes import volume_stem
+from chondra.errors import InputError, concerning
+from chondra.io.dicom.files import archive_stem
+from chondra.io.formats import PICTURE_SUFFIXES, volume_stem
+from chondra.io.nnunet import label_names, mri_channel, read_description
+from chondra.io.schemes import Scheme, label_values
 
 _VISIT = re.compile(r"_(\d+m|v\d+)$", re.IGNORECASE)
 _ZIB_PATHS = "doc/oai_mri_paths.txt"
@@ -64,7 +64,7 @@ def files_by_case(folder: Path, prefix: str, other_suffixes: tuple[str, ...] = (
         if stem is not None and stem.lower().startswith(prefix) and not stem.startswith("."):
             name = stem[len(prefix) :]
             if name in found:
-                raise InputError(f"names the same case as {found[name].name}; keep one of them", path)
+                raise InputError("names the same case as another file; keep one of them", path, [found[name].name])
             found[name] = path
     return found
 
@@ -90,16 +90,19 @@ def _pairs(folder: Path, pictures: bool) -> list[Case]:
 
 
 def _nnunet(folder: Path, scheme: Scheme | None) -> list[Case]:
-    if scheme is None:
-        try:
-            named = json.loads((folder / "dataset.json").read_bytes())["labels"].items()
-            # Version 1 has the values as keys, and version 2 the names.
-            scheme = dict((int(key), str(item)) if key.isdigit() else (int(item), key) for key, item in named)
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError("its dataset.json does not name each label; give --label-scheme", folder) from error
-    channels = files_by_case(folder / "imagesTr", "")
-    images = {name.removesuffix("_0000"): path for name, path in channels.items() if not re.search(r"_000[1-9]$", name)}
+    description = read_description(folder)
+    with concerning(folder):
+        scheme = scheme or label_names(description)
+        label_values(scheme)
+    wanted = f"_{mri_channel(description):04d}"
     labels = files_by_case(folder / "labelsTr", "") if (folder / "labelsTr").is_dir() else {}
+    images = {}
+    for name, path in files_by_case(folder / "imagesTr", "").items():
+        # The Decathlon's files, from which the layout grew, have no channel in their names.
+        if name in labels or not re.search(r"_\d{4}$", name):
+            images[name] = path
+        elif name.endswith(wanted):
+            images[name.removesuffix(wanted)] = path
     return [replace(case, scheme=scheme) for case in _paired(images, labels, folder)]
 
 
@@ -142,7 +145,8 @@ def case_names(paths: list[Path]) -> list[str]:
     parts = []
     for path in paths:
         path = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
-        stem = re.sub(r"^(image|labels)-", "", volume_stem(path) or (path.stem if path.is_file() else path.name))
+        stem = volume_stem(path) or archive_stem(path) or (path.stem if path.is_file() else path.name)
+        stem = re.sub(r"^(image|labels)-", "", stem)
         parts.append([*path.parts[1:-1], *([] if stem == "labels" else [stem])] or [stem])
     depths = [1] * len(paths)
     while True:

@@ -1,7 +1,10 @@
 """NIfTI, through nibabel: ITK reads a truncated file as zeros, and refuses slightly skewed axes."""
 
 import logging
+import threading
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
@@ -13,34 +16,48 @@ from nibabel.spatialimages import HeaderDataError
 
 from chondra.arrays import Array, Floats
 from chondra.errors import InputError
+from chondra.findings import note
 from chondra.io.limits import check_voxel_count
 from chondra.io.options import NiftiTransform
-from chondra.notes import note
+from chondra.volume import RAS_TO_LPS
+from chondra.work import no_header_warnings
 
-_TO_LPS = np.diag([-1.0, -1, 1, 1])
-_MILLIMETRES_BY_UNIT_CODE = {1: 1000.0, 3: 0.001}
+_MILLIMETRES_BY_UNIT_CODE = {1: 1000.0, 3: 0.001}  # metres and micrometres
 _SAME_TRANSFORM_MM = 0.05
 _ALIKE_AXES = 0.3  # of a voxel's step: more than a registration turns an axis, less than a swap or a flip
 
-logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)  # it reports every header field that it mends
+
+def read_nifti(path: Path, transform: NiftiTransform | None) -> tuple[Array, Floats, str]:
+    """The voxels, with the three axes of space first; the affine to LPS millimetres; and the description."""
+    with _loaded(path) as image:
+        description = image.header["descrip"].item().decode("latin-1")
+        return np.asanyarray(image.dataobj), _affine(image.header, path, transform), description
 
 
-def read_nifti(path: Path, transform: NiftiTransform | None) -> tuple[Array, Floats]:
-    """The voxels, with the three axes of space first, and the affine to LPS millimetres."""
+def read_nifti_voxels(path: Path) -> Array:
+    """Whatever the geometry."""
+    with _loaded(path) as image:
+        return np.asanyarray(image.dataobj)
+
+
+@contextmanager
+def _loaded(path: Path) -> Iterator[Nifti1Image]:
+    reader = threading.get_ident()
+
+    def from_another_thread(record: logging.LogRecord) -> bool:
+        return record.thread != reader
+
+    logger = logging.getLogger("nibabel.global")  # it prints every header field that nibabel mends
+    logger.addFilter(from_another_thread)
     try:
-        image = cast(Nifti1Image, nibabel.load(path, mmap=False))
+        with no_header_warnings:
+            image = cast(Nifti1Image, nibabel.load(path, mmap=False))
         check_voxel_count(image.shape, path)
-        return np.asanyarray(image.dataobj), _affine(image.header, path, transform)
+        yield image
     except (ImageFileError, HeaderDataError, OSError, EOFError, ValueError, zlib.error) as error:
         raise InputError("is empty, cut short or not NIfTI; export or copy it again", path) from error
-
-
-def write_nifti(array: Array, affine: Floats, path: Path) -> None:
-    image = Nifti1Image(array, None, dtype=array.dtype)
-    image.set_qform(_TO_LPS @ affine, "scanner")
-    image.set_sform(_TO_LPS @ affine, "scanner")
-    image.header.set_xyzt_units("mm")
-    image.to_filename(path)
+    finally:
+        logger.removeFilter(from_another_thread)
 
 
 def _affine(header: Nifti1Header, path: Path, transform: NiftiTransform | None) -> Floats:
@@ -50,9 +67,10 @@ def _affine(header: Nifti1Header, path: Path, transform: NiftiTransform | None) 
         first, second = (form[:3, :3] for form in stated)
         if (np.linalg.norm(first - second, axis=0) > _ALIKE_AXES * np.linalg.norm(first, axis=0)).any():
             raise InputError("its qform and sform disagree; choose one with --nifti-transform qform or sform", path)
-        note("the qform and the sform differ slightly; the sform is used")
+        note("transforms-differ", "The qform and the sform differ slightly; the sform is used.")
     if transform and not stated:
         raise InputError(f"has no {transform}; leave --nifti-transform out", path)
-    affine = _TO_LPS @ stated[0] if stated else np.diag([*header["pixdim"][1:4], 1.0])
-    affine[:3] *= _MILLIMETRES_BY_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1.0)
+    affine = RAS_TO_LPS @ stated[0] if stated else np.diag([*header["pixdim"][1:4], 1.0])
+    space_unit_code = int(header["xyzt_units"]) % 8
+    affine[:3] *= _MILLIMETRES_BY_UNIT_CODE.get(space_unit_code, 1.0)
     return np.asarray(affine)

@@ -7,16 +7,15 @@ import SimpleITK as sitk
 
 from chondra.arrays import Floats
 from chondra.errors import InputError
-from chondra.io.limits import check_voxel_count
+from chondra.io.formats import is_picture as is_picture
+from chondra.io.itk import read_image
 from chondra.tissues import Tissue
 from chondra.volume import LabelMap, Volume, affine_from
 
-PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".dcm")
+_PIXEL_RANGE_MM = (0.05, 3.0)
+_PIXEL_SPACING_TAG = "0028|0030"
+_ORIENTATION_TAG = "0020|0037"
 _UPRIGHT = np.array([[0.0, 0, -1], [1, 0, 0], [0, -1, 0]])  # columns run backwards and rows downwards
-
-
-def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in PICTURE_SUFFIXES
 
 
 def read_picture(path: Path, pixel_mm: float | None) -> Volume:
@@ -26,10 +25,10 @@ def read_picture(path: Path, pixel_mm: float | None) -> Volume:
     if (channels := image.GetNumberOfComponentsPerPixel()) > 1:
         array = array[..., : 3 if channels >= 3 else 1].mean(axis=-1)
     array = array.reshape(1, *array.shape[-2:]).T
-    if image.HasMetaDataKey("0028|0030"):
-        directions = np.reshape(image.GetDirection(), (3, 3)) if image.HasMetaDataKey("0020|0037") else _UPRIGHT
+    if image.HasMetaDataKey(_PIXEL_SPACING_TAG):
+        directions = np.reshape(image.GetDirection(), (3, 3)) if image.HasMetaDataKey(_ORIENTATION_TAG) else _UPRIGHT
         return Volume(array, affine_from(directions * image.GetSpacing(), image.GetOrigin()))
-    if pixel_mm is None or not 0.05 <= pixel_mm <= 3:
+    if pixel_mm is None or not _PIXEL_RANGE_MM[0] <= pixel_mm <= _PIXEL_RANGE_MM[1]:
         raise InputError("does not state its pixel size; give it, in millimetres, with --pixel-mm", path)
     return Volume(array, affine_from(_UPRIGHT * (pixel_mm, pixel_mm, 1)))
 
@@ -58,14 +57,10 @@ def read_landmarks(path: Path, picture: Volume) -> Floats:
 
 
 def _read(path: Path) -> sitk.Image:
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
     try:
-        reader.ReadImageInformation()
-        check_voxel_count(reader.GetSize(), path)
-        if max(reader.GetSize()[2:], default=1) > 1:
-            raise InputError("holds several slices; give one slice a file, or a volume", path)
-        image: sitk.Image = reader.Execute()
+        image = read_image(path)
     except RuntimeError as error:
         raise InputError("is missing, damaged, or not PNG, TIFF or DICOM; export it again", path) from error
+    if max(image.GetSize()[2:], default=1) > 1:
+        raise InputError("holds several slices; give one slice a file, or a volume", path)
     return image

@@ -1,18 +1,20 @@
-"""A scan from any source: a volume file, or DICOM as a folder, a zip, a DICOMDIR or one file of a series."""
+"""A scan from any source: a volume in memory or in a file, or DICOM as a folder, an archive or one file."""
 
-import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from chondra.errors import InputError, concerning
+from chondra.io.dicom.files import File
 from chondra.io.geometry import corrected_affine
-from chondra.io.options import AS_STORED, Reading, ReadOptions
+from chondra.io.options import AS_STORED, NiftiTransform, Reading, ReadOptions
 from chondra.io.protocol import Protocol
+from chondra.io.recognition import MOST_LABEL_VALUES, sampled_values
 from chondra.io.sources import ScanSource, as_path
+from chondra.io.times import names_spin_lock, time_in_name
 from chondra.io.volumes import read_volume_file, volume_stem
 from chondra.tissues import Side
 from chondra.volume import LabelMap, Volume
@@ -20,10 +22,12 @@ from chondra.volume import LabelMap, Volume
 if TYPE_CHECKING:
     from chondra.io.dicom.series import Series
 
-TIME_IN_NAME = re.compile(r"(\d+(?:\.\d+)?)[ _]?ms(?![a-z])", re.IGNORECASE)
-_SPIN_LOCK_IN_NAME = re.compile(r"(?<![a-z])(spin.?)?lock|(?<![a-z])tsl|t1.?rho", re.IGNORECASE)
-_MOST_LABELS = 16
-_AIR_HOUNSFIELD = (-1100, -900)
+# CT has peaks at air and at soft tissue, and little between them. No MRI has.
+_AIR_HU = (-1100, -900)
+_SOFT_TISSUE_HU = (-130, 130)
+_BETWEEN_HU = (-800, -200)
+_LEAST_PEAK_SHARE = 0.05
+_LEAST_PEAK_TO_TROUGH = 3
 
 
 @dataclass(frozen=True)
@@ -38,80 +42,173 @@ class Acquisition:
     side: Side | None = None
     series: "Series | None" = None
     exam: "tuple[Series, ...]" = ()  # the other scans of the same knee and visit
+    sequence: dict[str, str | float] = field(default_factory=dict)  # the settings that decide the contrast
 
 
-def read_acquisition(source: ScanSource, options: ReadOptions | Reading = AS_STORED) -> Acquisition:
-    """A scan on disk or in memory, with the user's orientation and spacing in place of the header's."""
+def read_scan(
+    scan: ScanSource,
+    *,
+    series: str | None = None,
+    orientation: str | None = None,
+    spacing: Sequence[float] | None = None,
+    nifti_transform: NiftiTransform | None = None,
+) -> Volume:
+    """Read a volume file, or the best scan for cartilage in a DICOM exam.
+
+    Parameters
+    ----------
+    scan : str, path or Volume
+        A NIfTI, NRRD or MetaImage file; or DICOM as a folder, an archive, a DICOMDIR or one file of a series.
+    series : str, optional
+        The scan of a DICOM exam to read, by its name in :func:`info`, its Series Instance UID or its description.
+    orientation : str, optional
+        Where each of the array's axes really points, if the header is wrong. ``"PIL"`` means that the
+        first index grows towards posterior, the second towards inferior and the third towards the left.
+    spacing : sequence of 3 float, optional
+        The true voxel size along the array's axes, in mm, if the header is wrong.
+    nifti_transform : {"sform", "qform"}, optional
+        Which of a NIfTI file's two transforms to trust, if they disagree.
+
+    Returns
+    -------
+    Volume
+        The scan, in the file's own axis order. Of several echoes, this is the first.
+
+    Raises
+    ------
+    InputError
+        If the scan cannot be read, or its geometry is ambiguous or not that of a knee scan.
+
+    Examples
+    --------
+    >>> import chondra
+    >>> chondra.write_volume(chondra.Volume(np.zeros((64, 64, 8)), np.eye(4)), "scan.nii.gz")
+    >>> chondra.read_scan("scan.nii.gz", spacing=(0.5, 0.5, 3)).spacing
+    array([0.5, 0.5, 3. ])
+    """
+    options = ReadOptions(series=series, orientation=orientation, spacing=spacing, nifti_transform=nifti_transform)
+    return read_acquisition(scan, options).scan
+
+
+def read_echoes(
+    scan: ScanSource,
+    *,
+    series: str | None = None,
+    orientation: str | None = None,
+    spacing: Sequence[float] | None = None,
+    nifti_transform: NiftiTransform | None = None,
+) -> dict[float, Volume]:
+    """Read every echo of a scan, with its time.
+
+    Parameters
+    ----------
+    scan : str or path
+        DICOM, as for :func:`read_scan`, or a volume file whose name gives its time. A :class:`Volume` states no
+        time, so it is refused.
+    series : str, optional
+        The scan of a DICOM exam to read, by its name in :func:`info`.
+    orientation : str, optional
+        Where each of the array's axes really points, such as ``"PIL"``, if the header is wrong.
+    spacing : sequence of 3 float, optional
+        The true voxel size along the array's axes, in mm, if the header is wrong.
+    nifti_transform : {"sform", "qform"}, optional
+        Which of a NIfTI file's two transforms to trust, if they disagree.
+
+    Returns
+    -------
+    dict of float to Volume
+        The echoes by echo time in ms, shortest first. All are on one intensity scale.
+
+    Raises
+    ------
+    InputError
+        If the scan cannot be read, or does not state a different time for each echo.
+
+    Examples
+    --------
+    >>> import chondra
+    >>> chondra.write_volume(chondra.Volume(np.zeros((64, 64, 8)), np.eye(4)), "te-10ms.nii.gz")
+    >>> list(chondra.read_echoes("te-10ms.nii.gz"))
+    [10.0]
+    """
+    options = ReadOptions(series=series, orientation=orientation, spacing=spacing, nifti_transform=nifti_transform)
+    found = read_acquisition(scan, options)
+    with concerning(scan):
+        if len(set(found.protocol.times_ms)) != found.echo_count:
+            raise InputError("does not state a different time for each echo; give DICOM that does")
+    echoes = [echo.with_affine(found.scan.affine) for echo in found.echoes()]
+    return dict(zip(found.protocol.times_ms, echoes, strict=True))
+
+
+def read_acquisition(
+    source: ScanSource,
+    options: ReadOptions | Reading = AS_STORED,
+    *,
+    side: Side | None = None,
+    files: Sequence[File] = (),
+) -> Acquisition:
+    """A scan on disk or in memory, with the user's orientation and spacing in place of the header's.
+
+    For DICOM, ``side`` chooses between an exam's two knees, and ``files`` limits a folder to one exam.
+    """
     if not isinstance(options, ReadOptions):
         options = ReadOptions(**options)
-    if isinstance(source, LabelMap):
-        raise InputError("is a label map; give the MRI")
-    if isinstance(source, Volume):
-        if options.series is not None:
-            raise InputError("is a single volume, not DICOM; leave --series out")
-        found = Acquisition(source, source, lambda: [source], 1, Protocol())
-    else:
-        found = _read(as_path(source), options)
     with concerning(source):
+        if isinstance(source, LabelMap):
+            raise InputError("is a label map; give the MRI")
+        if isinstance(source, Volume):
+            found = Acquisition(source, source, lambda: [source], 1, Protocol())
+        elif not (path := as_path(source)).exists():
+            raise InputError("no such file or folder; check the path")
+        elif is_volume_file(path):
+            found = _from_volume_file(path, options)
+        else:
+            from chondra.io.dicom.choice import chosen_series
+
+            series, others = chosen_series(path, options.series, side, files)
+            found = replace(acquisition_of(series, path), exam=tuple(others))
+        if options.series is not None and found.series is None:
+            raise InputError("is a single volume, not DICOM; leave --series out")
         return replace(found, scan=found.stored.with_affine(corrected_affine(found.stored.grid, options)))
 
 
-def _read(path: Path, options: ReadOptions) -> Acquisition:
-    if not path.exists():
-        raise InputError("no such file or folder; check the path", path)
-    if path.is_dir() or volume_stem(path) is None:
-        from chondra.io.dicom.choice import chosen_series
-        from chondra.io.dicom.stacking import stacked_echoes
-
-        series, exam = chosen_series(path, options.series)
-        first = stacked_echoes(series, path, 1)[0]
-        count = len(series.echoes)
-        found = Acquisition(first, first, lambda: stacked_echoes(series, path, count), count, series.protocol)
-        found = replace(found, side=series.side, series=series, exam=tuple(exam))
-    else:
-        if options.series is not None:
-            raise InputError("is a single volume, not DICOM; leave --series out", path)
-        volumes = read_volume_file(path, options.nifti_transform).volumes
-        time = time_in_name(path) if len(volumes) == 1 else None
-        protocol = Protocol(() if time is None else (time,), "t1rho" if _SPIN_LOCK_IN_NAME.search(path.name) else None)
-        found = Acquisition(volumes[0], volumes[0], lambda: volumes, len(volumes), protocol)
-    return found
+def is_volume_file(path: Path) -> bool:
+    """Any other scan is DICOM."""
+    return volume_stem(path) is not None and not path.is_dir()
 
 
-def time_in_name(path: Path) -> float | None:
-    """In milliseconds.
+def acquisition_of(series: "Series", path: Path) -> Acquisition:
+    """A scan of the DICOM exam at ``path``, under its own header."""
+    from chondra.io.dicom.stacking import all_echoes, first_echo
 
-    >>> time_in_name(Path("lock-10ms.nii.gz"))
-    10.0
-    """
-    return next(map(float, reversed(TIME_IN_NAME.findall(path.name))), None)
+    def echoes() -> list[Volume]:
+        with concerning(path):
+            return all_echoes(series)
+
+    with concerning(path):
+        first = first_echo(series)
+    return Acquisition(
+        first, first, echoes, len(series.echoes), series.protocol, series.side, series, sequence=series.sequence
+    )
 
 
-def read_scan(path: str | Path, **reading: Unpack[Reading]) -> Volume:
-    """A volume file, or the best scan for cartilage in a DICOM exam. Of several echoes, the first."""
-    return read_acquisition(Path(path), reading).scan
-
-
-def read_echoes(path: str | Path, **reading: Unpack[Reading]) -> dict[float, Volume]:
-    """Every echo of a DICOM scan, by echo time in milliseconds, shortest first."""
-    found = read_acquisition(Path(path), reading)
-    if len(set(found.protocol.times_ms)) != found.echo_count:
-        raise InputError("does not state a different time for each echo; give DICOM that does", path)
-    pairs = zip(found.protocol.times_ms, found.echoes(), strict=True)
-    return {time: Volume(echo.array, found.scan.affine) for time, echo in pairs}
+def _from_volume_file(path: Path, options: ReadOptions) -> Acquisition:
+    volumes = read_volume_file(path, options.nifti_transform).volumes
+    time = time_in_name(path) if len(volumes) == 1 else None
+    protocol = Protocol(() if time is None else (time,), "t1rho" if names_spin_lock(path) else None)
+    return Acquisition(volumes[0], volumes[0], lambda: volumes, len(volumes), protocol)
 
 
 def check_is_mri(scan: Volume) -> None:
     """Refuse what its values alone show to be something else."""
-    if min(scan.array.shape) <= 1:
-        raise InputError("is a single slice; give the whole scan, or use 'contour'")
-    values = scan.array[tuple(slice(None, None, max(size // 48, 1)) for size in scan.array.shape)]
-    values = values[np.isfinite(values)]
+    values = sampled_values(scan.array)
     count = len(np.unique(values))
     if count <= 1:
         raise InputError("the image is blank; give a knee MRI")
-    if count <= _MOST_LABELS:
+    if count <= MOST_LABEL_VALUES:
         raise InputError(f"has only {count} grey levels, so it seems to be a label map; give the MRI")
-    air, water = ((values > _AIR_HOUNSFIELD[0]) & (values < _AIR_HOUNSFIELD[1])).mean(), (np.abs(values) < 130).mean()
-    if air > 0.05 and water > 0.05 and water > 3 * ((values > -800) & (values < -200)).mean():
+    air, soft_tissue, between = (
+        ((values > low) & (values < high)).mean() for low, high in (_AIR_HU, _SOFT_TISSUE_HU, _BETWEEN_HU)
+    )
+    if min(air, soft_tissue) > _LEAST_PEAK_SHARE and soft_tissue > _LEAST_PEAK_TO_TROUGH * between:
         raise InputError("has the values of a CT scan; give a knee MRI")

@@ -1,4 +1,4 @@
-"""Other people's label values, as chondra's."""
+"""Other people's label values and names, as chondra's."""
 
 import re
 from collections.abc import Mapping
@@ -9,6 +9,8 @@ from chondra.tissues import CARTILAGE_OF, Tissue
 # A preset's name, text such as "1=femoral_cartilage,5=femur", or a mapping from value to name.
 Scheme = str | Mapping[int, str]
 
+IGNORED = 254  # nnU-Net's "ignore": voxels that nobody labelled, which are not background
+
 PRESETS = {
     "chondra": dict(enumerate((1, 2, 3, 4, 5, 6, 7), 1)),
     "ski10": dict(enumerate((1, 2, 3, 4), 1)),
@@ -16,41 +18,74 @@ PRESETS = {
     "oaizib-cm": dict(enumerate((1, 2, 3, 4, 4), 1)),
     "pymskt": dict(enumerate((2, 4, 4, 6, 1, 3, 5, 0, 7, 7), 1)),
 }
-_BONE_WORDS = {Tissue.FEMUR: "fem", Tissue.TIBIA: "tib", Tissue.PATELLA: "pat"}
-_NOT_LABELLED = re.compile(r"background|ligament|tendon|fibula|muscle|fluid|fat|\b[apml]cl\b")
+
+# Each is a pattern for one whole word of a name.
+_BONE_WORDS = {
+    Tissue.FEMUR: "fem|femur|femoral|trochlear?",
+    Tissue.TIBIA: "tib|tibia|tibial",
+    Tissue.PATELLA: "pat|patella|patellar",
+}
+_BONE = "bone|femur|tibia|patella"
+_CARTILAGE = "cart|cartilages?"
+_MENISCUS = "menisc(us|i|al|uses)?"
+_LIGAMENT = "ligaments?|tendons?|pad|[apml]cl"
+_NOT_LABELLED = "background|fibula|muscles?|fluid|effusion|fat"
+# Words that say which one, or which part, and leave the tissue as it is.
+_QUALIFIER = (
+    "left|right|l|r|lt|rt|medial|med|m|lateral|lat|anterior|ant|posterior|post|central|distal|proximal|weight|bearing"
+    "|condyles?|plateau|horn|body|articular|whole|total|knee|of|the|seg|segment|segmentation|mask|label|manual|final"
+)
+_RUN_TOGETHER = "femoral|femur|tibial|tibia|patellar|patella|cartilage|meniscus"
 
 
 def value_named(name: str) -> int | None:
     """The label for a tissue's name: zero for one that chondra does not label, None if it is not understood.
 
-    >>> [value_named(name) for name in ("Femoral bone", "lateral_tibial_cartilage", "patellar tendon", "FC")]
+    Every word must be understood, since "cartilage defect" is not cartilage.
+
+    >>> [value_named(name) for name in ("Femur_R", "LateralTibialCartilage", "patellar tendon", "meniscus tear")]
     [1, 4, 0, None]
     """
-    words = name.lower().replace("_", " ")
-    bones = [bone for bone, stem in _BONE_WORDS.items() if stem in words]
-    if _NOT_LABELLED.search(words):
-        return 0
-    if "menisc" in words:
-        return Tissue.MENISCUS.value
-    if len(bones) == 1 and "cart" in words:
-        return CARTILAGE_OF[bones[0]].value
-    return bones[0].value if len(bones) == 1 and re.search(r"\b(femur|tibia|patella)$|bone$", words) else None
+    spaced = re.sub(f"({_RUN_TOGETHER})", r" \1 ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = [word for word in re.findall(r"[^\W\d_]+", spaced) if not re.fullmatch(_QUALIFIER, word)]
+
+    def has(pattern: str) -> bool:
+        return any(re.fullmatch(pattern, word) for word in words)
+
+    def has_only(*patterns: str) -> bool:
+        return all(re.fullmatch("|".join(patterns), word) for word in words)
+
+    if words == ["ignore"]:
+        return IGNORED
+    if has(_MENISCUS):
+        return Tissue.MENISCUS.value if has_only(_MENISCUS) else None
+    for bone, bone_word in _BONE_WORDS.items():
+        if has(bone_word) and has(_CARTILAGE) and has_only(bone_word, _CARTILAGE):
+            return CARTILAGE_OF[bone].value
+        if has(bone_word) and has(_BONE) and has_only(bone_word, "bone"):
+            return bone.value
+    is_other_tissue = has(_LIGAMENT) or (has(_NOT_LABELLED) and not has("femur|tibia|patella"))
+    return 0 if is_other_tissue and not has(_CARTILAGE) else None
 
 
 def label_values(scheme: Scheme) -> dict[int, int]:
-    """From each value in the files to chondra's."""
+    """From each value in the files to chondra's, or to ``IGNORED``."""
     if isinstance(scheme, str):
         if scheme.lower() in PRESETS:
             return {0: 0} | PRESETS[scheme.lower()]
         if not re.fullmatch(r"(\s*\d+\s*=[^,=]+(,|$))+", scheme):
-            raise InputError(
-                f"{scheme}: unknown label scheme; give {', '.join(PRESETS)}, or a map like 5=femur,6=tibia"
-            )
-        scheme = {int(value): name for value, name in re.findall(r"(\d+)\s*=([^,]+)", scheme)}
+            presets = ", ".join(PRESETS)
+            raise InputError(f"{scheme}: unknown label scheme; give {presets}, or a map like 5=femur,6=tibia")
+        pairs = [(int(value), name) for value, name in re.findall(r"(\d+)\s*=([^,]+)", scheme)]
+        if len(dict(pairs)) < len(pairs):
+            raise InputError(f"{scheme}: names one value twice; give each value one tissue")
+        scheme = dict(pairs)
     values = {0: 0}
     for value, name in scheme.items():
-        if (ours := value_named(name.strip())) is None:
-            names = ", ".join(tissue.key for tissue in Tissue)
-            raise InputError(f"'{name}' is no known tissue; with --label-scheme, map {value} to {names} or background")
-        values[value] = ours
+        ours = value_named(name.key if isinstance(name, Tissue) else str(name))
+        if ours is None:
+            known = ", ".join(tissue.key for tissue in Tissue)
+            remedy = f"rename it, or with --label-scheme map {value} to {known}, background or ignore"
+            raise InputError(f"'{name}' is no known tissue; {remedy}")
+        values[int(value)] = ours
     return values

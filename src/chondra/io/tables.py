@@ -1,6 +1,8 @@
 """Tables for spreadsheets."""
 
 import csv
+import io
+import math
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
@@ -13,6 +15,7 @@ from chondra.errors import InputError
 from chondra.io.output import atomic
 
 _MOST_TITLE_LINES = 20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Excel's "CSV UTF-8", "Unicode Text" and plain "CSV"
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
@@ -27,10 +30,7 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
 
     The header is the first line that names every ``required`` column, with any usual separator.
     """
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
-    except UnicodeDecodeError as error:
-        raise InputError("is not UTF-8 text; save it as CSV UTF-8", path) from error
+    lines = list(io.StringIO(_text_of(path), newline=""))
     for start, separator in product(range(min(len(lines), _MOST_TITLE_LINES)), ",;\t"):
         reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
         header = [cell.strip().lower() for cell in next(reader)]
@@ -50,6 +50,16 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
                 rows[start + reader.line_num] = dict(zip(header, cells, strict=False))
         return pd.DataFrame(list(rows.values()), index=list(rows), columns=named).fillna("")
     raise InputError(f"has no header with the columns {', '.join(required)}; add one", path)
+
+
+def _text_of(path: Path) -> str:
+    from charset_normalizer import from_path
+
+    # Paths and identifiers are not prose, so no reading is turned down for looking odd.
+    text = from_path(path, cp_isolation=_ENCODINGS, threshold=math.inf).best()
+    if text is None:
+        raise InputError("is not text; save it as CSV UTF-8", path)
+    return str(text)
 
 
 def paths_in(table: pd.DataFrame, column: str, path: Path) -> list[Path]:

@@ -31,14 +31,14 @@ def slicer_fields(labels: Array) -> dict[str, str]:
 
 def slicer_segments(fields: dict[str, str]) -> dict[tuple[int, int], str]:
     """The name of each (layer, value) in a Slicer segmentation's header."""
-    prefixes = [found[1] for key in fields if (found := re.fullmatch(r"(Segment\d+_)Name", key))]
-    # Before segments could share a layer, each had its own and the value one.
-    return {
-        (int(fields.get(f"{prefix}Layer", prefix[7:-1])), int(fields.get(f"{prefix}LabelValue", 1))): fields[
-            f"{prefix}Name"
-        ]
-        for prefix in prefixes
-    }
+    segments = {}
+    for key, name in fields.items():
+        if found := re.fullmatch(r"Segment(\d+)_Name", key):
+            number = found[1]
+            # Before segments could share a layer, each had its own and the value one.
+            layer = int(fields.get(f"Segment{number}_Layer", number))
+            segments[layer, int(fields.get(f"Segment{number}_LabelValue", 1))] = name
+    return segments
 
 
 def write_itk_snap_labels(path: Path) -> None:

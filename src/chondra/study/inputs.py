@@ -1,28 +1,28 @@
 """From files, folder trees and manifests to a list of cases."""
 
+import datetime
 import hashlib
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from chondra.errors import InputError
+from chondra.findings import collected_findings
 from chondra.io.datasets import case_names, subject_of
-from chondra.io.dicom.files import files_of, is_dicom, is_single_file
-from chondra.io.scans import TIME_IN_NAME, time_in_name
-from chondra.io.volumes import volume_stem
+from chondra.io.dicom.files import ALL_MEMBERS, File, archive_stem, files_of, is_dicom, opened
+from chondra.io.discovery import Found, Skipped, discover
+from chondra.io.formats import detached_voxels
+from chondra.io.options import AS_STORED, ReadOptions
+from chondra.io.scans import Acquisition, is_volume_file, read_acquisition
 from chondra.tissues import Side
 
-_NOT_A_SCAN = re.compile(
-    r"(roi-image|echo\d+)-|(.*[-_])?labels[-_.]|.*\.seg\.nrrd$|.*segmentation_masks", re.IGNORECASE
-)
 _SIDES: dict[str, Side | None] = {"": None, "l": "left", "left": "left", "r": "right", "right": "right"}
-_UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$')
-_TAKEN = {"corrections", "index.html", "measures.csv", "change.csv", "relaxation.csv"}
-
-
-_Found = tuple[tuple[Path, ...], str | None, str]  # paths, series, and a suffix for the name
+_UNSAFE_IN_FOLDER_NAME = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$')
+_LONGEST_FOLDER_NAME = 60
+_STUDY_FILES = "corrections index.html measures.csv change.csv relaxation.csv skipped.csv itk-snap-labels.txt"
+_WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,147 +36,162 @@ class Entry:
     side: Side | None = None
     series: str | None = None
     named: bool = False  # by the user
+    months: float | None = None  # since the study's start
+    files: tuple[File, ...] = ()  # its own DICOM files, where its path holds others too
 
     @property
     def folder(self) -> str:
         """The name, made safe for any file system without losing its uniqueness."""
-        safe = _UNSAFE.sub("_", self.name)[:60]
-        if safe == self.name and safe.casefold() not in _TAKEN:
+        safe = _UNSAFE_IN_FOLDER_NAME.sub("_", self.name)[:_LONGEST_FOLDER_NAME]
+        if _WINDOWS_DEVICES.match(safe):
+            safe = f"_{safe}"
+        if safe == self.name and safe.casefold() not in _STUDY_FILES.split():
             return safe
         return f"{safe}-{hashlib.sha256(self.name.encode()).hexdigest()[:8]}"
 
+    def read(self, options: ReadOptions = AS_STORED) -> list[Acquisition]:
+        """The scan at each of its paths."""
+        options = replace(options, series=self.series or options.series)
+        return [read_acquisition(path, options, side=self.side, files=self.files) for path in self.paths]
+
+    def date(self) -> datetime.date | None:
+        """The day of the scan, from its DICOM headers alone. It is for ordering visits, and is never written."""
+        if is_volume_file(self.paths[0]):
+            return None
+        from chondra.io.dicom.choice import chosen_series
+
+        try:
+            with collected_findings():
+                return chosen_series(self.paths[0], self.series, self.side, self.files)[0].date
+        except InputError:
+            return None
+
     def digest(self) -> str:
         """SHA-256 of a single file; of several, of their sorted digests."""
-        digests = []
-        for file in (file for path in self.paths for file in _contents(path)):
-            with file.open("rb") as stream:
-                digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
+        files = self.files or [file for path in self.paths for file in _contents(path)]
+        # A whole archive is hashed as it is, without unpacking it.
+        files = [File(file.path) if file.member == ALL_MEMBERS else file for file in files]
+        digests = [hashlib.file_digest(stream, "sha256").hexdigest() for _, stream in opened(files)]  # type: ignore[arg-type]
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()
 
 
-def _contents(path: Path) -> list[Path]:
+@dataclass(frozen=True)
+class Inputs:
+    """The cases of a study, and whatever else looks like a scan but is not one of them."""
+
+    entries: list[Entry]
+    skipped: list[Skipped]
+
+
+def _contents(path: Path) -> list[File]:
     if not path.exists():
         raise InputError("no such file or folder; check the path", path)
-    if path.suffix.lower() in (".mhd", ".nhdr"):
-        named = re.search(rb"(?:ElementDataFile *=|data ?file:) *(.+)", path.read_bytes())
-        voxels = path.parent / named[1].decode(errors="replace").strip() if named else path
-        return [path, *([voxels] if voxels.is_file() else [])]
-    if path.is_dir() or path.name.upper() == "DICOMDIR" or is_single_file(path):
-        return [file for file in files_of(path) if isinstance(file, Path) and _is_image(file)]
-    return [path]
+    if is_volume_file(path):
+        return [File(file) for file in (path, detached_voxels(path)) if file]
+    return [file for file in files_of(path) if file.member or is_dicom(file.path)]
 
 
 def find_entries(inputs: Sequence[Path], output: Path) -> list[Entry]:
+    return find_inputs(inputs, output).entries
+
+
+def find_inputs(inputs: Sequence[Path], output: Path) -> Inputs:
+    """Every case of these scans, folder trees and manifests."""
     listed: list[Entry] = []
-    found: list[_Found] = []
+    found: list[Found] = []
+    skipped: list[Skipped] = []
     for path in inputs:
-        if path.suffix.lower() == ".csv" and path.is_file():
+        if path.is_file() and path.suffix.lower() == ".csv":
             listed += _manifest(path)
-        elif not path.is_dir():
-            found.append(((path,), None, ""))
-        elif in_tree := [*_volumes(path, output), *_exams(path, output)]:
-            found += in_tree
+        elif path.is_dir() or (path.is_file() and archive_stem(path) is not None):
+            discovery = discover(path, output)
+            if not discovery.found:
+                raise _no_scans(path, discovery.skipped)
+            found += discovery.found
+            skipped += discovery.skipped
         else:
-            raise InputError("holds no scans; give NIfTI, NRRD, MetaImage or DICOM", path)
-    found = list({(paths[0].resolve(), series): (paths, series, tag) for paths, series, tag in found}.values())
-    named = [paths[0].parent if len(paths) > 1 else paths[0] for paths, *_ in found]
-    unique = list(dict.fromkeys(named))
-    names = dict(zip(unique, case_names(unique), strict=True))
-    for path, (paths, series, tag) in zip(named, found, strict=True):
-        name, subject = names[path] + tag, subject_of(names[path] + tag)
-        listed.append(Entry(name, paths, subject, name[len(subject) + 1 :], series=series))
-    if twice := [name for name, count in Counter(entry.folder.casefold() for entry in listed).items() if count > 1]:
-        raise InputError(f"two cases are named {twice[0]}; give each its own name in a manifest", inputs[0])
-    if not listed:
-        raise InputError(f"{', '.join(map(str, inputs))}: no scan is listed; name at least one")
-    return listed
+            found.append(Found((path,)))
+    found, repeats = _without_repeats(found)
+    entries = listed + _named(found)
+    if not entries:
+        raise InputError("no scan is listed; name at least one", ", ".join(map(str, inputs)) or None)
+    for name, count in Counter(entry.folder.casefold() for entry in entries).items():
+        if count > 1:
+            raise InputError(f"two cases are named {name}; give each its own name in a manifest", inputs[0])
+    return Inputs(entries, list(dict.fromkeys(skipped + repeats)))
 
 
-def _manifest(path: Path) -> list[Entry]:
-    from chondra.io.tables import paths_in, read_table
+def _no_scans(folder: Path, skipped: list[Skipped]) -> InputError:
+    cause = "holds no scans; give NIfTI, NRRD, MetaImage or DICOM"
+    if skipped:
+        return InputError(f"{cause}. Something was passed over: {skipped[0].reason}", folder, [str(skipped[0].path)])
+    return InputError(cause, folder)
 
-    table = read_table(path, ("path",))
-    paths, entries = paths_in(table, "path", path), []
-    for line, row, scan, default in zip(table.index, table.to_dict("records"), paths, case_names(paths), strict=True):
-        if (side := row.get("side", "").lower()) not in _SIDES:
-            raise InputError(f"line {line} has '{row['side']}' as side; write left or right, or nothing", path)
-        name = row.get("case") or default
-        subject, visit = row.get("subject") or subject_of(name), row.get("visit") or name[len(subject_of(name)) + 1 :]
-        entries.append(
-            Entry(name, (scan,), subject, visit, _SIDES[side], row.get("series") or None, bool(row.get("case")))
-        )
+
+def _without_repeats(found: list[Found]) -> tuple[list[Found], list[Skipped]]:
+    """A scan that is given twice, or is also reached through a link, is one case."""
+    kept: dict[object, Found] = {}
+    links = []
+    for case in found:
+        first = kept.setdefault((case.paths[0].resolve(), case.side, case.suffix), case)
+        if first.paths != case.paths:
+            links.append(Skipped(case.paths[0], "It is another name for a scan that is already a case."))
+    return list(kept.values()), links
+
+
+def _named(found: list[Found]) -> list[Entry]:
+    """After their files and folders, never after the patients' tags."""
+    namesakes = [case.paths[0].parent if len(case.paths) > 1 else case.paths[0] for case in found]
+    unique = list(dict.fromkeys(namesakes))
+    name_of = dict(zip(unique, case_names(unique), strict=True))
+    oai_days = Counter((case.oai, case.side) for case in found)
+    entries = []
+    for case, namesake in zip(found, namesakes, strict=True):
+        if case.oai is None:
+            name = name_of[namesake] + case.suffix
+            subject, visit = _subject_and_visit(name_of[namesake])
+            # Several exams in one folder may be several people, so only the two knees of one exam share a subject.
+            subject += case.suffix.removesuffix(f"_{case.side}")
+            entries.append(Entry(name, case.paths, subject, visit, case.side, files=case.files))
+        else:
+            name = "_".join(filter(None, (case.oai.subject, case.side, case.oai.name)))
+            if oai_days[case.oai, case.side] > 1:  # the knee was scanned again on another day
+                name += f"_{1 + sum(entry.name.startswith(name) for entry in entries)}"
+            visit, months = case.oai.name, case.oai.months
+            entries.append(Entry(name, case.paths, case.oai.subject, visit, case.side, months=months, files=case.files))
     return entries
 
 
-def _folders(root: Path, output: Path) -> list[tuple[Path, list[Path]]]:
-    """Each folder of the tree with its files, leaving out hidden ones and this program's results."""
-    inside = sorted(path for path in root.iterdir() if not path.name.startswith((".", "__MACOSX")))
-    files = [path for path in inside if path.is_file()]
-    if (root / "record.json").is_file() or (root.name == "corrections" and root.parent.resolve() == output.resolve()):
-        return []
-    below = [
-        path
-        for path in inside
-        if path.is_dir() and not (path.is_symlink() and root.resolve().is_relative_to(path.resolve()))
-    ]
-    return [(root, files), *(found for folder in below for found in _folders(folder, output))]
+def _subject_and_visit(name: str) -> tuple[str, str]:
+    subject = subject_of(name)
+    return subject, name[len(subject) + 1 :]
 
 
-def _volumes(root: Path, output: Path) -> list[_Found]:
-    groups = defaultdict(list)
-    for folder, files in _folders(root, output):
-        for file in files:
-            is_scan = volume_stem(file) is not None and not _NOT_A_SCAN.match(file.name)
-            if (is_scan and folder.name != "labelsTr") or file.suffix.lower() == ".zip":
-                groups[folder, TIME_IN_NAME.sub("", file.name)].append(file)
-    shared = Counter(folder for (folder, _), files in groups.items() if len(files) > 1)
-    return [
-        (
-            tuple(sorted(files, key=lambda file: time_in_name(file) or 0)),
-            None,
-            f"_{stem.split('.')[0]}" * (len(files) > 1 and shared[folder] > 1),
+def _manifest(path: Path) -> list[Entry]:
+    from chondra.io.tables import numbers, paths_in, read_table
+
+    table = read_table(path, ("path",))
+    scans = paths_in(table, "path", path)
+    months: dict[object, float] = {}
+    if "months" in table:
+        stated = table[table["months"] != ""]
+        months = dict(zip(stated.index, numbers(stated, "months", path).tolist(), strict=True))
+    entries = []
+    for line, row, scan, default in zip(table.index, table.to_dict("records"), scans, case_names(scans), strict=True):
+        side = row.get("side", "").lower()
+        if side not in _SIDES:
+            raise InputError(f"line {line} has '{row['side']}' as side; write left or right, or nothing", path)
+        name = row.get("case") or default
+        subject, visit = _subject_and_visit(name)
+        entry = Entry(
+            name,
+            (scan,),
+            subject=row.get("subject") or subject,
+            visit=row.get("visit") or visit,
+            side=_SIDES[side],
+            series=row.get("series") or None,
+            named=bool(row.get("case")),
+            months=months.get(line),
         )
-        for (folder, stem), files in groups.items()
-    ]
-
-
-def _exams(root: Path, output: Path) -> list[_Found]:
-    """The topmost folders that hold one DICOM exam each; a case for each knee of an exam that has both."""
-    exams: dict[Path, set[object]] = defaultdict(set)
-    sides: dict[Path, set[object]] = defaultdict(set)
-    leaves = []
-    for folder, files in _folders(root, output):
-        if first := next(filter(_is_image, files), None):
-            from chondra.io.dicom.frames import frames_of
-
-            try:
-                headers = [
-                    (f.patient, f.get("StudyDate") or f.get("StudyInstanceUID"), f.side) for f in frames_of(first)[:1]
-                ]
-            except InputError:
-                headers = []  # the case will say what is wrong
-            leaves.append(folder)
-            for parent in (folder, *folder.parents):
-                exams[parent] |= {header[:2] for header in headers}
-                sides[parent] |= {header[2] for header in headers if header[2]}
-    tops: dict[Path, None] = {}
-    for leaf in leaves:
-        chain = [folder for folder in (leaf, *leaf.parents) if folder.is_relative_to(root)]
-        tops[next((folder for folder in reversed(chain) if len(exams[folder]) <= 1), leaf)] = None
-    return [case for top in tops for case in (_each_knee(top) if len(sides[top]) > 1 else [((top,), None, "")])]
-
-
-def _each_knee(exam: Path) -> list[_Found]:
-    from chondra.io.dicom.choice import best_series
-    from chondra.io.dicom.series import find_series
-
-    try:
-        found = find_series(exam)
-        chosen = {side: best_series([s for s in found if s.side == side], exam) for side in ("left", "right")}
-    except InputError:
-        return [((exam,), None, "")]
-    return [((exam,), series.name, f"_{side}") for side, series in chosen.items()]
-
-
-def _is_image(file: Path) -> bool:
-    return file.name.upper() != "DICOMDIR" and volume_stem(file) is None and is_dicom(file)
+        entries.append(entry)
+    return entries

@@ -2,31 +2,44 @@
 
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from chondra.errors import InputError
-from chondra.io.dicom.files import is_single_file
-from chondra.io.dicom.series import Series, component, find_series
-from chondra.notes import note
+from chondra.errors import InputError, concerning
+from chondra.findings import note
+from chondra.io.dicom.files import File, files_of, is_dicom
+from chondra.io.dicom.series import Series
+from chondra.io.dicom.sorting import find_series
+from chondra.io.dicom.vendors import ANATOMY, DIXON_ANATOMY, Content, is_fat_suppressed
+from chondra.tissues import Side
 
 _FEWEST_SLICES = 6
-_THINNEST_SLAB_MM = 50.0
+_THINNEST_SLAB_MM = 50.0  # a thinner stack shows only part of the knee
 _THIN_SLICE_MM = 1.2  # below this, the plane does not matter
 # Each counts as this factor on the voxel's size.
 _PLANE_COST = {"sagittal": 1.0, "coronal": 2.0, "axial": 3.0}
 _FAT_SUPPRESSED_COST = 0.6
+_OUT_OF_PHASE_COST = 1.5  # it draws a black line wherever fat meets water
 
 
-def unusable(series: Series) -> str | None:
-    """Why the series is never chosen."""
+def series_at(path: Path, files: Sequence[File] = ()) -> list[Series]:
+    """Every scan at ``path``, or in those of its ``files`` that are given."""
+    found = find_series(files or files_of(path))
+    if not found:
+        raise InputError("holds no DICOM slices; give a DICOM exam or a volume file", path)
+    return found
+
+
+def why_unusable(series: Series) -> str | None:
+    """None if the series can be segmented."""
     first = series.first
     if (modality := first.get("Modality") or "MR") != "MR":
         return f"{modality}, not MRI"
-    if component(first) != "magnitude":
-        return f"{component(first)} images"
-    if int(first.get("SamplesPerPixel") or 1) != 1:
+    if series.content not in ANATOMY:
+        return f"{series.content} images"
+    if (first.number("SamplesPerPixel") or 1) != 1:
         return "colour pictures"
-    named = re.search(" (locali[sz]er|scout|survey) ", first.words("ImageType", "SeriesDescription"))
+    named = re.search(" (locali[sz]er|locator|scout|survey) ", first.words("ImageType", "SeriesDescription"))
     return "a localiser, or too few slices" if named or len(series.positions) < _FEWEST_SLICES else None
 
 
@@ -34,57 +47,89 @@ def summary(series: Series) -> str:
     """In words of our own: a series' description may hold anything."""
     pixel_mm = series.first.vector("PixelSpacing").max()
     parts = [series.plane, f"{len(series.positions)} slices of {series.slice_mm:.2g} mm", f"{pixel_mm:.2g} mm pixels"]
-    parts += ["fat suppressed"] * _fat_suppressed(series) + ["derived"] * _derived(series)
+    if series.content in DIXON_ANATOMY:
+        parts.append(series.content)
+    if series.content in ANATOMY and is_fat_suppressed(series.first):
+        parts.append("fat suppressed")
+    if _is_reformatted(series):
+        parts.append("derived")
     return ", ".join(parts)
 
 
-def best_series(found: list[Series], path: Path) -> Series:
+def best_series(found: list[Series]) -> Series:
+    """Of scans that must all show one knee at one visit."""
+    remedy = "pick a scan from 'chondra info' with --series, or give the folder to 'analyze'"
     if len({series.first.patient for series in found}) > 1:
-        raise InputError("holds more than one patient; pick a scan from 'chondra info' with --series", path)
-    usable = [series for series in found if not unusable(series)]
+        raise InputError(f"holds more than one patient; {remedy}")
+    usable = [series for series in found if not why_unusable(series)]
     if not usable:
-        reasons = "; ".join(sorted({str(unusable(series)) for series in found}))
-        raise InputError(f"holds no usable scan ({reasons}); give a knee MRI", path)
-    for what, values in (("knee", [s.side for s in usable]), ("visit", [s.first.get("StudyDate") for s in usable])):
-        if len(set(values) - {None}) > 1:
-            raise InputError(f"holds more than one {what}; pick a scan from 'chondra info' with --series", path)
+        reasons = "; ".join(sorted({str(why_unusable(series)) for series in found}))
+        raise InputError(f"holds no usable scan ({reasons}); give a knee MRI")
+    if len({series.side for series in usable} - {None}) > 1:
+        raise InputError(f"holds more than one knee; {remedy}")
+    if len({series.exam for series in usable}) > 1:
+        raise InputError(f"holds more than one exam, by their study UIDs or dates; {remedy}")
     return min(usable, key=_rank)
 
 
-def chosen_series(path: Path, name: str | None) -> tuple[Series, list[Series]]:
-    """The scan to use, and the other usable ones of the same knee and visit."""
-    found = exam = find_series(path)
-    if name is not None:
-        names = [(s.name, s.first.get("SeriesInstanceUID"), s.first.get("SeriesDescription")) for s in found]
-        matches = [series for series, known in zip(found, names, strict=True) if str(name) in known]
-        if len(matches) != 1:
-            raise InputError(f"has no single series {name}; choose one of {', '.join(s.name for s in found)}", path)
-        found = matches
-    elif is_single_file(path):
-        found = [s for s in found if any(f.file == path for frames in s.echoes.values() for f in frames)]
-        if not found:
-            raise InputError("is not an image slice, or is a copy of one; give the scan's folder", path)
-    best = best_series(found, path)
-    if len(found) > 1:
-        note(f"series {best.name} ({summary(best)}) shows cartilage best of the {len(found)}; --series overrides")
-    return best, [s for s in exam if s is not best and _knee_visit(s) == _knee_visit(best) and not unusable(s)]
+def chosen_series(
+    path: Path, name: str | None, side: Side | None = None, files: Sequence[File] = ()
+) -> tuple[Series, list[Series]]:
+    """The scan to use, and the other usable ones of the same knee and visit.
+
+    ``side`` chooses between an exam's two knees. ``files``, if given, are known to be one exam.
+    """
+    found = series_at(path, files)
+    if files:
+        for series in found:
+            series.exam = 1
+    with concerning(path):
+        candidates = found
+        if side and {"left", "right"} <= {series.side for series in found}:
+            candidates = [series for series in found if series.side == side]
+        if name is not None:
+            candidates = [_named(candidates, name)]
+        elif is_dicom(path):
+            candidates = [series for series in found if any(frame.file.path == path for frame in series.frames)]
+            if not candidates:
+                raise InputError("is not an image slice, or is a copy of one; give the scan's folder")
+        best = best_series(candidates)
+    if len(candidates) > 1:
+        choice = f"Series {best.name} ({summary(best)}) shows cartilage best of the {len(candidates)}"
+        note("series-chosen", f"{choice}; --series overrides this.")
+    same_knee = [series for series in found if (series.exam, series.side) == (best.exam, best.side)]
+    return best, [series for series in same_knee if series is not best and not why_unusable(series)]
 
 
-def _knee_visit(series: Series) -> tuple[object, ...]:
-    return series.first.patient, series.first.get("StudyDate"), series.side
+def _named(found: list[Series], name: str) -> Series:
+    matches = [
+        series
+        for series in found
+        if name in (series.name, series.first.get("SeriesInstanceUID"), series.first.get("SeriesDescription"))
+    ]
+    if not matches:
+        # A number stands for the scan, not for the maps or phase images that are stored with it.
+        matches = [series for series in found if series.name.startswith(f"{name}.")]
+    if len(matches) > 1:
+        matches = [series for series in matches if not why_unusable(series)]
+    if len(matches) != 1:
+        raise InputError(f"has no single series {name}; choose one of {', '.join(series.name for series in found)}")
+    return matches[0]
 
 
-def _derived(series: Series) -> bool:
-    return " derived " in series.first.words("ImageType")
-
-
-def _fat_suppressed(series: Series) -> bool:
-    words = series.first.words("ScanOptions", "SeriesDescription", "SpectrallySelectedSuppression")
-    return bool(re.search(" (s?fs|pdfs|fat|fatsat|we|spair|spir|stir|q?dess) ", words))
+def _is_reformatted(series: Series) -> bool:
+    """Dixon images are marked as derived too, but they are the scan itself."""
+    return series.is_derived and series.content is Content.MAGNITUDE
 
 
 def _rank(series: Series) -> tuple[bool, bool, float]:
-    size = series.slice_mm * math.sqrt(series.first.vector("PixelSpacing").prod())
-    size *= _PLANE_COST[series.plane] if series.slice_mm > _THIN_SLICE_MM else 1
-    partial = not len(series.positions) * series.slice_mm >= _THINNEST_SLAB_MM
-    return partial, _derived(series), size * (_FAT_SUPPRESSED_COST if _fat_suppressed(series) else 1)
+    """The lowest is best."""
+    cost = series.slice_mm * math.sqrt(series.first.vector("PixelSpacing").prod())
+    if series.slice_mm > _THIN_SLICE_MM:
+        cost *= _PLANE_COST[series.plane]
+    if is_fat_suppressed(series.first):
+        cost *= _FAT_SUPPRESSED_COST
+    if series.content is Content.OUT_OF_PHASE:
+        cost *= _OUT_OF_PHASE_COST
+    covers_knee = len(series.positions) * series.slice_mm >= _THINNEST_SLAB_MM
+    return not covers_knee, _is_reformatted(series), cost

@@ -1,46 +1,56 @@
-"""Frames sorted into scans, each with its echoes, whether those share a DICOM series or not."""
+"""One scan of an exam, with its echoes."""
 
+import datetime
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from chondra.arrays import Floats
-from chondra.errors import InputError
-from chondra.io.dicom.files import files_of
-from chondra.io.dicom.frames import Frame, frames_of
+from chondra.io.dicom.frames import Frame
+from chondra.io.dicom.vendors import Content, ge_spoiler, is_fat_suppressed
 from chondra.io.protocol import Protocol, Relaxation
-from chondra.notes import note
 from chondra.tissues import Side
 
-_SAME_DIRECTION = 2e-3
-_SAME_PLACE_MM = 0.05
-_GE_SPOILER_TAGS = (0x001910B6, 0x001910B7)
-_SHARED_BY_ECHOES = ("StudyDate", "FrameOfReferenceUID", "RepetitionTime", "FlipAngle", "ScanOptions", "Modality")
-
-Echo = tuple[float, int]  # time in milliseconds, and number
+Echo = tuple[float, int]  # time in milliseconds, and number; zero where either is not stated
 
 
 @dataclass(eq=False)
 class Series:
-    """One scan. ``name`` is its series number, with a suffix where an exam repeats that."""
+    """One scan, whether its echoes share a DICOM series or not.
+
+    ``name`` is its series number, with a suffix where that is repeated. Scans of one exam have one ``exam`` number.
+    """
 
     first: Frame
     orientation: Floats
+    content: Content
     echoes: dict[Echo, list[Frame]] = field(default_factory=lambda: defaultdict(list))
     name: str = ""
+    exam: int = 0
+    side: Side | None = None
+
+    @property
+    def frames(self) -> list[Frame]:
+        return [frame for frames in self.echoes.values() for frame in frames]
 
     @property
     def normal(self) -> Floats:
-        return np.cross(self.orientation[:3], self.orientation[3:])
+        return np.asarray(np.cross(self.orientation[:3], self.orientation[3:]))
 
     @cached_property
     def positions(self) -> Floats:
         """(slices, 3) corners of the first echo's slices."""
         return np.array([frame.vector("ImagePositionPatient") for frame in self.echoes[min(self.echoes)]])
+
+    @property
+    def centre(self) -> Floats:
+        """Of the field of view, in LPS millimetres."""
+        height_mm, width_mm = self.first.vector("PixelSpacing") * (self.first.get("Rows"), self.first.get("Columns"))
+        diagonal = self.orientation[:3] * width_mm + self.orientation[3:] * height_mm
+        return np.asarray(self.positions.mean(axis=0) + diagonal / 2)
 
     @property
     def slice_mm(self) -> float:
@@ -52,95 +62,50 @@ class Series:
         return ("sagittal", "coronal", "axial")[int(np.abs(self.normal).argmax())]
 
     @property
-    def side(self) -> Side | None:
-        return self.first.side
+    def is_derived(self) -> bool:
+        return " derived " in self.first.words("ImageType")
+
+    @property
+    def date(self) -> datetime.date | None:
+        """Only ever compared, never written anywhere."""
+        try:
+            return datetime.date.fromisoformat(re.sub(r"\D", "", str(self.first.get("StudyDate"))))
+        except ValueError:
+            return None
 
     @property
     def protocol(self) -> Protocol:
-        first, header = self.first, self.first.header
-        spoiler = None
-        if first.words("Manufacturer").startswith(" ge ") and all(tag in header for tag in _GE_SPOILER_TAGS):
-            area, duration = (float(header[tag].value or 0) for tag in _GE_SPOILER_TAGS)
-            spoiler = (area, duration) if area > 0 and duration > 0 else None
-        repetition, flip = (float(first.get(keyword) or 0) or None for keyword in ("RepetitionTime", "FlipAngle"))
-        times = tuple(time for time, _ in sorted(self.echoes))
-        described = first.words("SeriesDescription", "SequenceName")
-        sequence = first.words("ScanningSequence", "EchoPulseSequence")
+        repetition_ms = self.first.number("RepetitionTime") or None
+        times_ms = tuple(time for time, _ in sorted(self.echoes))
+        described = self.first.words("SeriesDescription", "SequenceName")
         relaxation: Relaxation | None = None
-        if len(times) == 2 and ("dess" in described or (repetition and times[1] > repetition)):
+        if len(times_ms) == 2 and ("dess" in described or (repetition_ms and times_ms[1] > repetition_ms)):
             relaxation = "dess"
         elif re.search("t1 ?rho|spin ?lock", described):
-            relaxation, times = "t1rho", ()  # no standard attribute holds the spin-lock time
-        elif re.search(" (se|spin|gr|gradient) ", sequence):
-            relaxation = "t2" if re.search(" (se|spin) ", sequence) else "t2star"
-        return Protocol(times, relaxation, repetition, flip, spoiler)
+            relaxation = "t1rho"
+            times_ms = ()  # no standard attribute holds the spin-lock time
+        elif self._echo_kind:
+            relaxation = "t2" if self._echo_kind == "spin echo" else "t2star"
+        flip_deg = self.first.number("FlipAngle") or None
+        return Protocol(times_ms, relaxation, repetition_ms, flip_deg, ge_spoiler(self.first))
 
+    @property
+    def sequence(self) -> dict[str, str | float]:
+        """The stated settings that decide the contrast, with no text that an operator typed."""
+        settings: dict[str, str | float | None] = {
+            "scanner": self.first.words("Manufacturer", "ManufacturerModelName").strip(),
+            "field strength": self.first.number("MagneticFieldStrength"),
+            "sequence": self._echo_kind,
+            "repetition time": self.first.number("RepetitionTime"),
+            "echo time": min(self.echoes)[0],
+            "flip angle": self.first.number("FlipAngle"),
+            "fat suppression": "yes" if is_fat_suppressed(self.first) else "no",
+        }
+        return {name: value for name, value in settings.items() if value}
 
-def component(frame: Frame) -> str:
-    """``magnitude``, or what else the pixels hold."""
-    kinds = frame.words("ImageType", "ComplexImageComponent")
-    for name, words in (("phase", "p|phase"), ("real", "r|real"), ("imaginary", "i|imaginary")):
-        if re.search(f" ({words}) ", kinds):
-            return name
-    ge_kind = frame.header.get(0x0043102F) if frame.words("Manufacturer").startswith(" ge ") else None
-    code = ge_kind.value if ge_kind is not None and isinstance(ge_kind.value, int) else 0
-    return {1: "phase", 2: "real", 3: "imaginary"}.get(code, "magnitude")
-
-
-def find_series(path: Path) -> list[Series]:
-    """Every scan at ``path``, in the order of their series numbers."""
-    groups: dict[tuple[object, ...], list[Series]] = defaultdict(list)
-    for frame in _without_copies([frame for file in files_of(path) for frame in frames_of(file)]):
-        alike = groups[frame.get("SeriesInstanceUID"), *_kind(frame)]
-        orientation = frame.vector("ImageOrientationPatient")
-        series = next((s for s in alike if np.abs(s.orientation - orientation).max() < _SAME_DIRECTION), None)
-        if series is None:
-            alike.append(series := Series(frame, orientation))
-        number = frame.get("EchoNumbers")
-        series.echoes[float(frame.get("EchoTime") or 0), number if isinstance(number, int) else 0].append(frame)
-    if not groups:
-        raise InputError("holds no DICOM slices; give a DICOM exam or a volume file", path)
-    found: list[Series] = []
-    for series in sorted((series for alike in groups.values() for series in alike), key=_order):
-        earlier = next((other for other in found if _further_echoes(other, series)), None)
-        if earlier is None:
-            found.append(series)
-        else:
-            earlier.echoes.update(series.echoes)
-    numbers = [_order(series)[0] for series in found]
-    totals, seen = Counter(numbers), Counter[int]()
-    for series, number in zip(found, numbers, strict=True):
-        seen[number] += 1
-        series.name = str(number) if totals[number] == 1 else f"{number}.{seen[number]}"
-    return found
-
-
-def _without_copies(frames: list[Frame]) -> list[Frame]:
-    kept: dict[tuple[object, ...], Frame] = {}
-    for frame in frames:
-        identity = frame.get("SOPInstanceUID") or frame.file, frame.index, frame.patient, frame.get("SeriesInstanceUID")
-        original = kept.setdefault((*identity, str(frame.get("ImagePositionPatient")), frame.get("EchoTime")), frame)
-        if original is not frame and not frame.index:
-            note(f"image {frame.get('InstanceNumber')} of series {frame.get('SeriesNumber')} is there twice; read once")
-    return list(kept.values())
-
-
-def _kind(frame: Frame) -> tuple[object, ...]:
-    size = frame.get("Rows"), frame.get("Columns"), *frame.vector("PixelSpacing").round(3)
-    return frame.patient, component(frame), " derived " in frame.words("ImageType"), *size
-
-
-def _order(series: Series) -> tuple[int, Echo, str, list[float]]:
-    """Nothing here depends on the files' names."""
-    number, uid = int(series.first.get("SeriesNumber") or 0), str(series.first.get("SeriesInstanceUID"))
-    return number, min(series.echoes), uid + component(series.first), series.orientation.tolist()
-
-
-def _further_echoes(series: Series, other: Series) -> bool:
-    return bool(
-        not series.echoes.keys() & other.echoes.keys()
-        and _kind(series.first) == _kind(other.first)
-        and all(series.first.get(keyword) == other.first.get(keyword) for keyword in _SHARED_BY_ECHOES)
-        and np.abs(series.orientation - other.orientation).max() < _SAME_DIRECTION
-        and np.abs(series.positions - other.positions[0]).max(axis=1).min() < _SAME_PLACE_MM
-    )
+    @property
+    def _echo_kind(self) -> str | None:
+        stated = self.first.words("ScanningSequence", "EchoPulseSequence")
+        if re.search(" (se|spin) ", stated):
+            return "spin echo"
+        return "gradient echo" if re.search(" (gr|gradient) ", stated) else None
