@@ -146,7 +146,7 @@ def test_ct_and_truncated_slices_are_refused(scan, tmp_path, refused):
     output = tmp_path / "labels.nii.gz"
     assert "CT" in refused("segment", save(slices_of(scan, Modality="CT"), tmp_path / "ct"), "-o", output)
     cut = save(slices_of(scan), tmp_path / "cut") / "IM4"
-    cut.write_bytes(cut.read_bytes()[:-900])
+    cut.write_bytes(cut.read_bytes()[:-300])
     assert "IM4" in refused("segment", cut.parent, "-o", output)
     assert not output.exists()
 
