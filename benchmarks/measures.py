@@ -8,11 +8,11 @@ from common import DATA, HELD_OUT_MASKS, RESULTS, main, masks
 from phantoms import hole_area, mirrored, resampled, spherical_cap
 
 import chondra
+from chondra.anatomy.atlas import atlas_landmarks
 from chondra.anatomy.pose import bone_distances, find_any_pose
-from chondra.anatomy.shape_model import built_in_landmarks
-from chondra.morphometry.knee import measured_knees
+from chondra.morphometry.plates import measured_knees
 from chondra.morphometry.regions import within
-from chondra.morphometry.statistics import knee_row
+from chondra.morphometry.statistics import knee_measures
 from chondra.work import in_threads
 
 PLATES = ("MT", "LT", "cMF", "cLF")
@@ -65,7 +65,7 @@ def rim():
         plate, bone, found = part[1:], chondra.Tissue(3 if part.endswith("T") else 1), []
         for path in HELD_OUT_MASKS:
             (knee,) = measured_knees(chondra.read_labels(path))
-            surface, before, array = knee.surfaces[bone], knee_row(knee), knee.labels.array.copy()
+            surface, before, array = knee.surfaces[bone], knee_measures(knee).values, knee.labels.array.copy()
             centres, vertices = surface.voxels
             gone = centres[within(surface.regions[vertices], part)]
             array[tuple(np.rint(knee.labels.grid.indices(gone)).astype(int).T)] = 0
@@ -91,7 +91,7 @@ def all_masks():
 
     def mirror_is_right(path):
         distances = bone_distances(mirrored(chondra.read_labels(path)).upright(), 1.5)
-        return find_any_pose(distances, built_in_landmarks()).side == "right"
+        return find_any_pose(distances, atlas_landmarks()).side == "right"
 
     print(f"side: {as_stored.sum()} and, mirrored, {sum(in_threads(mirror_is_right, unseen))} of {len(unseen)} right")
     expert = pd.read_csv(DATA / "oai_expert_readings.csv")

@@ -28,7 +28,7 @@ from scipy import ndimage
 
 import chondra
 from chondra.anatomy.register import registered
-from chondra.morphometry.knee import measured_bones
+from chondra.morphometry.locate import located_knees
 from chondra.sampling.trilinear import resample, sample
 from chondra.simulation.disease import Disease, random_spots, rescaled_cartilage
 from chondra.simulation.phantom import build_phantom, random_phantom
@@ -55,7 +55,7 @@ def real():
         scan = chondra.read_scan(DATA / name)
         rows.append((scan, MODEL.segment(scan)))
     overlays(rows, "network-real")
-    (dess,), (t1rho,) = measured_bones(rows[2][1]), measured_bones(rows[3][1])
+    (dess,), (t1rho,) = located_knees(rows[2][1]), located_knees(rows[3][1])
     for bone, cartilage in CARTILAGE_OF.items():
         matrix, _ = registered(bone, (t1rho.distances[bone], t1rho.pose), (dess.distances[bone], dess.pose))
         for tissue in (bone, cartilage):

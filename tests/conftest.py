@@ -6,9 +6,12 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import pytest
 from hypothesis import settings
+from phantoms import coarse_knee
 
 import chondra
 from chondra.cli import main
+from chondra.study import stages
+from chondra.study.workers import Workers
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -54,6 +57,21 @@ def dataset(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dataset")
     chondra.simulate(folder, count=3, sequence="spgr", seed=7, pixel_mm=0.7, slice_mm=2.0, severity=0.1)
     return folder
+
+
+@pytest.fixture
+def segment_calls(monkeypatch):
+    """Studies run in this process, and their model draws ``coarse_knee()`` on any scan. Lists each scan that it saw."""
+    calls = []
+
+    def segment(scan, settings):
+        calls.append(scan.identity)
+        labels = coarse_knee().reordered_like(scan.main.stored.affine).with_affine(scan.main.stored.affine)
+        return stages.Labelled(labels.with_origin("automatic"), [], settings.model_digest)
+
+    monkeypatch.setattr(stages, "segment", segment)
+    monkeypatch.setattr(Workers, "mapped", lambda self, function, items: enumerate(map(function, items)))
+    return calls
 
 
 @pytest.fixture

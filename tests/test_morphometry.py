@@ -2,34 +2,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import trimesh
-from phantoms import hole_area, mirrored, reordered, spherical_cap
+from phantoms import coarse_knee, drawn_knee, erased, hole_area, mirrored, reordered, spherical_cap
+from scipy import ndimage
 
 import chondra
 from chondra import LabelMap
-from chondra.anatomy.shape_model import built_in_shapes
-from chondra.morphometry.knee import measured_knees
-from chondra.morphometry.regions import within
-from chondra.sampling.trilinear import resample
-from chondra.volume import QUARTER_TURNS, Grid
+from chondra.anatomy import shape_model, warp
+from chondra.anatomy.atlas import ATLAS_PATH, ATLAS_VERSION, atlas_bones, atlas_landmarks, joint_surface
+from chondra.study.records import file_digest
+from chondra.volume import QUARTER_TURNS, Grid, Volume
 
 THICKNESS = [f"{plate}_ThCtAB_aMe" for plate in ("MT", "LT", "cMF", "cLF")]
 
 
 def measured(labels, **options):
     return chondra.measure(labels, **options).iloc[0]
-
-
-def mean_knee(thinning_mm=0.0, degrees=0.0):
-    """The mean right knee, drawn from its fields, so that no resampling of labels is involved."""
-    from chondra.anatomy.align import rotation_about
-
-    grid, mean = Grid.spanning((-55, -72, -45), (55, 40, 75), (0.7, 0.5, 0.5)), built_in_shapes().mean
-    array, turn = np.zeros(grid.shape, np.uint8), rotation_about(np.zeros(3), np.full(3, degrees))
-    for value, bone in mean.bones.items():
-        distance, thickness = (resample(field, grid, turn).array for field in (bone.distance, bone.thickness))
-        array[(distance < 0.8 * thickness - thinning_mm) & (thickness > 0.6)] = value + 1
-        array[distance < 0] = value
-    return LabelMap(array, grid.affine)
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +45,7 @@ def test_storage_mirror_and_rotation_change_little(knee, row):
         other = measured(labels)
         assert other["side"] == side
         assert other[THICKNESS].tolist() == pytest.approx(row[THICKNESS].tolist(), abs=tolerance)
-    assert "not upright" in other["reason"]
+    assert "not upright" in other["notes"]
 
 
 def test_a_given_side_wins_and_a_conflict_is_reported(knee):
@@ -67,21 +54,78 @@ def test_a_given_side_wins_and_a_conflict_is_reported(knee):
     assert "anatomy is that of a right knee" in found["reason"]
 
 
-@pytest.mark.parametrize("part", ["cMT", "eMT", "MT"])
-def test_lost_cartilage_is_denuded_bone_not_less_bone(part):
-    (knee,) = measured_knees(mean_knee())
-    surface, array = knee.surfaces[3], knee.labels.array.copy()
-    centres, vertices = surface.voxels
-    array[tuple(np.rint(knee.labels.grid.indices(centres[within(surface.regions[vertices], part)])).astype(int).T)] = 0
-    before, after = measured(knee.labels), measured(knee.labels.with_array(array))
+def denuded_cm2(found, plate):
+    return found[f"{plate}_tAB"] - found[f"{plate}_cAB"]
+
+
+def tibial_shadow_cm2(labels):
+    """The area of the tibial cartilage as seen from above, which needs neither a mesh nor the atlas."""
+    upright = labels.upright()
+    return (upright.array == 4).any(axis=2).sum() * upright.spacing[:2].prod() / 100
+
+
+DEFECTS = {
+    "hole": lambda x, y, z: np.hypot(x - 20, y + 6) < 6,
+    "to the rim": lambda x, y, z: x > 23,
+    "nearly all": lambda x, y, z: x > 9,
+}
+
+
+@pytest.mark.parametrize("defect", DEFECTS)
+@pytest.mark.parametrize("shape", [{"person": 1}, {"person": 2, "rim_mm": 1}])
+def test_lost_cartilage_is_denuded_bone_in_knees_that_are_not_the_atlas(shape, defect):
+    sound = coarse_knee(**shape)
+    diseased = erased(sound, 4, DEFECTS[defect])
+    before, after = measured(sound), measured(diseased)
     assert before["MT_dABp"] < 2
-    assert after["MT_tAB"] == pytest.approx(before["MT_tAB"], rel=0.08)
-    assert after[f"{part}_dABp"] > 80
+    assert after["MT_tAB"] == pytest.approx(before["MT_tAB"], rel=0.15)
+    assert denuded_cm2(after, "MT") == pytest.approx(tibial_shadow_cm2(sound) - tibial_shadow_cm2(diseased), rel=0.3)
     assert after["LT_ThCtAB_aMe"] == pytest.approx(before["LT_ThCtAB_aMe"], abs=0.01)
 
 
+def test_lost_cartilage_is_denuded_bone_in_a_real_knee_that_the_atlas_never_saw(data):
+    sound = chondra.read_labels(data / "oai_dess_masks" / "9003430_00m.nii.gz").upright()
+    edge = np.quantile(np.argwhere(sound.array == 4)[:, 0], 0.85)
+    array = sound.array.copy()
+    array[int(edge) :][array[int(edge) :] == 4] = 0
+    before, after = measured(sound), measured(sound.with_array(array))
+    assert after["MT_tAB"] == pytest.approx(before["MT_tAB"], rel=0.15)
+    lost = tibial_shadow_cm2(sound) - tibial_shadow_cm2(sound.with_array(array))
+    assert denuded_cm2(after, "MT") - denuded_cm2(before, "MT") == pytest.approx(lost, rel=0.3)
+
+
+def test_a_released_atlas_never_changes():
+    assert {ATLAS_VERSION: file_digest(ATLAS_PATH)[:16]} == {1: "66a9571444961ce2"}
+
+
+def test_measures_do_not_need_the_simulators_shapes(monkeypatch, tmp_path):
+    monkeypatch.setattr(shape_model, "SHAPE_MODEL_PATH", tmp_path / "absent.zip")
+    for loader in (shape_model.built_in_shapes, atlas_bones, atlas_landmarks, joint_surface):
+        loader.cache_clear()
+    assert measured(coarse_knee())["status"] == "ok"
+
+
+def test_the_compiled_warp_agrees_with_scipy():
+    rng = np.random.default_rng(0)
+    grid = Grid.spanning((0, 0, 0), (20, 15, 25), 1.0)
+    field = Volume(rng.random(grid.shape, np.float32), grid.affine)
+    source = rng.uniform(0, 20, (12, 3))
+    shift = np.array([0.3, -1.6, 2.25])
+    (warped,) = warp.warp_volumes([field], source, source + shift, grid)
+    assert warped.array == pytest.approx(ndimage.shift(field.array, shift, order=1, mode="nearest"), abs=1e-3)
+
+
+def test_a_wrong_option_is_an_error_and_a_scheme_applies_in_memory():
+    labels = coarse_knee()
+    with pytest.raises(TypeError):
+        chondra.measure(labels, femoral_extend=60)
+    renumbered = Volume(labels.array * 10, labels.affine)
+    scheme = {10 * tissue.value: tissue.key for tissue in chondra.Tissue}
+    assert measured(renumbered, label_scheme=scheme)[THICKNESS].tolist() == measured(labels)[THICKNESS].tolist()
+
+
 def test_thick_slices_do_not_read_as_bare_bone():
-    thin = mean_knee()
+    thin = drawn_knee()
     thick = LabelMap(thin.array[1::6], thin.affine @ np.diag([6, 1, 1, 1]))
     found, true = measured(thick), measured(thin)
     for plate in ("cMF", "cLF"):
@@ -105,6 +149,7 @@ def test_what_cannot_be_measured_is_nan_with_a_reason(knee, row):
         found = measured(upright.with_array(np.array(values, np.uint8)[array]))
         assert np.isnan(found["MT_ThCtAB_aMe"])
         assert words in found["reason"]
+        assert found["status"] != "ok"
 
 
 def test_the_command_writes_table_dictionary_and_maps(knee, row, tmp_path, run):
@@ -119,17 +164,6 @@ def test_the_command_writes_table_dictionary_and_maps(knee, row, tmp_path, run):
     assert mesh.area / 100 == pytest.approx(row["T_tAB"], rel=0.1)
     thickness = chondra.read_scan(tmp_path / "=k" / "thickness.nii.gz").array
     assert np.nanmean(thickness[knee.labels.array == 4]) == pytest.approx(row["T_ThCcAB_aMe"], rel=0.25)
-
-
-def test_a_known_thinning_is_recovered_with_the_knee_moved(tmp_path):
-    found = chondra.change(mean_knee(), mean_knee(0.1, degrees=5), tmp_path).iloc[0]
-    assert found[THICKNESS].tolist() == pytest.approx([-0.1] * 4, abs=0.03)
-    assert np.nanmean(chondra.read_scan(tmp_path / "change.nii.gz").array) == pytest.approx(-0.1, abs=0.04)
-
-
-def test_change_refuses_the_other_knee(knee):
-    with pytest.raises(chondra.InputError, match="one knee"):
-        chondra.change(knee.labels, mirrored(knee.labels))
 
 
 def test_a_real_mask_has_the_experts_columns_and_usual_values(data):

@@ -1,10 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 from dicoms import save, slices_of
+from phantoms import coarse_knee
+from scipy.optimize import curve_fit
 
 import chondra
 from chondra.anatomy.align import rotation_about, translation
-from chondra.relaxometry.decay import dess_t2, fit_decay, noise_level
+from chondra.relaxometry.decay import dess_t2, fit_decay
+from chondra.relaxometry.noise import NO_NOISE, Noise, measured_noise
 
 TIMES = np.arange(10.0, 80, 10)
 
@@ -24,11 +28,55 @@ def means(table, layer="full"):
     return table[table["layer"] == layer].set_index("region")["mean_ms"]
 
 
-def test_t2_is_recovered_above_a_noise_floor(knee):
-    echoes = [echo.array for echo in echoes_of(knee, 40)]
-    sigma = noise_level(echoes[0], echoes[-1])
-    assert sigma == pytest.approx(40, rel=0.05)
-    assert np.nanmean(fit_decay(echoes, TIMES, sigma)[knee.labels.array == 4]) == pytest.approx(30, rel=0.02)
+def sum_of_squares(channels, air_share=0.5):
+    """Echoes with a T2 of 40 ms, the first at 25 times one channel's noise, and the mask of the tissue."""
+    rng = np.random.default_rng(channels)
+    tissue = np.broadcast_to((np.arange(96) >= 96 * air_share)[:, None, None], (96, 64, 4))
+    signals = [25 * tissue * np.exp(-(time - TIMES[0]) / 40) for time in TIMES]
+    powers = [(s + rng.normal(size=s.shape)) ** 2 + rng.chisquare(2 * channels - 1, s.shape) for s in signals]
+    return [np.sqrt(power) for power in powers], tissue
+
+
+@pytest.mark.parametrize("air_share", [0.2, 0.75])
+@pytest.mark.parametrize("channels", [1, 2, 8, 32])
+def test_t2_is_recovered_above_the_noise_floor_of_any_coil(channels, air_share):
+    echoes, tissue = sum_of_squares(channels, air_share)
+    noise = measured_noise(echoes[0], echoes[-1])
+    assert noise.sigma == pytest.approx(1, rel=0.1)
+    assert noise.channels == pytest.approx(channels, rel=0.2)
+    assert np.nanmean(fit_decay(echoes[1:], TIMES[1:], noise)[tissue]) == pytest.approx(40, rel=0.02)
+
+
+def test_dark_tissue_is_not_taken_for_air():
+    echoes, _ = sum_of_squares(1, air_share=0)
+    darker = np.where(np.arange(96) < 40, 0.3, 1)[:, None, None]
+    assert measured_noise(echoes[0] * darker, echoes[-1] * darker) is NO_NOISE
+
+
+def test_the_compiled_fit_agrees_with_scipy():
+    rng, noise = np.random.default_rng(0), Noise(2.0, 4)
+
+    def model(time, amplitude, constant):
+        return np.sqrt((amplitude * np.exp(-time / constant)) ** 2 + noise.floor_squared)
+
+    truths = rng.uniform((80, 15), (200, 90), (30, 2))
+    signals = np.array([model(TIMES, *truth) + rng.normal(0, 2, len(TIMES)) for truth in truths])
+    expected = [curve_fit(model, TIMES, signal, truth)[0][1] for signal, truth in zip(signals, truths, strict=True)]
+    assert fit_decay(list(signals.T.reshape(-1, 5, 3, 2)), TIMES, noise).ravel() == pytest.approx(expected, rel=0.002)
+
+
+def test_labels_of_another_knee_are_refused(knee):
+    with pytest.raises(chondra.InputError, match="another knee"):
+        chondra.relax(echoes_of(knee, 5)[:3], coarse_knee(person=1), times=TIMES[:3])
+
+
+def test_a_study_fits_the_t2_series_of_an_exam_even_if_it_states_no_side(knee, tmp_path):
+    save(slices_of(knee.scan, SeriesDescription="SAG DESS RT", RepetitionTime=16), tmp_path / "exam")
+    for time, echo in list(zip(TIMES, echoes_of(knee, 5), strict=True))[:3]:
+        tags = {"EchoTime": time, "ScanningSequence": "SE", "SeriesNumber": 2, "SeriesInstanceUID": "1.2.3"}
+        save(slices_of(echo, SeriesDescription="T2 map", RepetitionTime=1500, **tags), tmp_path / "exam")
+    chondra.analyze(tmp_path / "exam", tmp_path / "out")
+    assert means(pd.read_csv(tmp_path / "out" / "relaxation.csv"))["cMF"] == pytest.approx(45, rel=0.2)
 
 
 def test_dicom_echoes_lose_their_first_and_are_split_by_region(knee, tmp_path, run):
@@ -70,7 +118,7 @@ def test_dess_agrees_with_the_exact_steady_state():
         first = abs(across.mean()) * np.exp(-echo / t2)
         across, along = across * e2 * phases, 1 + (along - 1) * e1
     second = abs(across.mean()) * np.exp(echo / t2)
-    assert dess_t2([np.array([first]), np.array([second])], 0, repetition, echo, 20, (0, 0))[0] == pytest.approx(
+    assert dess_t2([np.array([first]), np.array([second])], NO_NOISE, repetition, echo, 20, (0, 0))[0] == pytest.approx(
         t2, rel=0.05
     )
 

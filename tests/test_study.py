@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import nrrd
 import numpy as np
@@ -11,12 +12,14 @@ import pandas as pd
 import pydicom
 import pytest
 from dicoms import PATIENT_ID, PATIENT_NAME, save, slices_of
+from phantoms import coarse_knee, picture_of
 
 import chondra
 from chondra.anatomy.align import rotation_about
-from chondra.io.datasets import find_cases
-from chondra.study import workers
-from chondra.study.inputs import find_entries
+from chondra.findings import Finding, Severity
+from chondra.study import stages
+from chondra.study.records import read_record
+from chondra.study.workers import Workers
 from chondra.volume import affine_from
 
 MARKUP = "=1+<img src=x onerror=alert(1)>"
@@ -65,50 +68,89 @@ def test_pages_work_in_a_browser(study):
         assert trouble == []
 
 
-def test_reruns_skip_finished_work_and_keep_corrections(scan_file, tmp_path):
-    labels, report = tmp_path / "knee" / "labels.nii.gz", tmp_path / "knee" / "report.html"
-    first = chondra.analyze(scan_file, tmp_path).iloc[0]
+def test_a_rerun_repeats_only_the_outdated_stages(segment_calls, tmp_path):
+    scan, report = picture_of(coarse_knee()), tmp_path / "knee" / "report.html"
+    first = chondra.analyze(scan, tmp_path).iloc[0]
     made = report.stat().st_mtime_ns
-    chondra.analyze(scan_file, tmp_path)
+    chondra.analyze(scan, tmp_path)
     assert report.stat().st_mtime_ns == made
-    edited = chondra.read_labels(labels)
-    edited.array[:, :, ::2][edited.array[:, :, ::2] == 4] = 0
-    chondra.write_volume(edited, labels)
-    for extent in (75, 60):
-        row = chondra.analyze(scan_file, tmp_path, femoral_extent=extent).iloc[0]
-        assert row["T_VC"] < 0.6 * first["T_VC"]
-        assert row["femoral_extent"] == extent
-    (case,) = find_cases(tmp_path / "corrections")
-    assert case.image.exists()
-    assert np.array_equal(chondra.read_labels(case.labels).array, edited.array)
+    assert chondra.analyze(scan, tmp_path, femoral_extent=60)["cMF_tAB"][0] < 0.9 * first["cMF_tAB"]
+    chondra.analyze(scan, tmp_path, side="right", export="slicer")
+    assert (tmp_path / "knee" / "labels.seg.nrrd").exists()
+    assert len(segment_calls) == 1
+    chondra.analyze(scan, tmp_path, spacing=(1.5, 0.81, 0.81))
+    assert len(segment_calls) == 2
+    assert not (tmp_path / "knee" / "labels.seg.nrrd").exists()
 
 
-def test_labels_that_were_there_before_are_kept(knee, scan_file, tmp_path):
-    chondra.write_volume(knee.labels, tmp_path / "knee" / "labels.nii.gz")
-    chondra.analyze(scan_file, tmp_path)
-    (kept,) = (tmp_path / "knee").glob("earlier-*")
-    assert np.array_equal(chondra.read_labels(kept).array, knee.labels.array)
+def test_a_wrong_option_is_an_error_before_anything_is_written(scan_file, tmp_path):
+    with pytest.raises(TypeError):
+        chondra.analyze(scan_file, tmp_path / "out", exports=["maps"])
+    for options in ({"export": "map"}, {"workers": 0}, {"side": "r"}, {"femoral_extent": 0.6}):
+        with pytest.raises(chondra.InputError):
+            chondra.analyze(scan_file, tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
 
 
-def test_inputs_with_one_name_do_not_collide(knee, scan_file, tmp_path):
+def test_inputs_with_one_name_do_not_collide(segment_calls, tmp_path):
     for name in "ab":
-        chondra.write_volume(knee.scan.with_array(knee.scan.array + ord(name)), tmp_path / "in" / name / "knee.nii")
-    assert [entry.name for entry in find_entries([tmp_path / "in"], tmp_path)] == ["a_knee", "b_knee"]
+        chondra.write_volume(picture_of(coarse_knee(), ord(name)), tmp_path / "in" / name / "knee.nii")
     names = [chondra.analyze(tmp_path / "in" / name / "knee.nii", tmp_path / "out")["case"][0] for name in "aba"]
     assert names == ["knee", "knee_2", "knee"]
 
 
-def test_a_tree_gives_a_case_for_each_exam_and_knee(knee, tmp_path):
-    small = chondra.Volume(knee.scan.array[::8, ::8, ::4], knee.scan.affine @ np.diag([8, 8, 4, 1]))
-    for folder, tags in (("p1/s1", {}), ("p1/s2", {}), ("p2/l", {"Laterality": "L"}), ("p2/r", {"Laterality": "R"})):
-        save(slices_of(small, PatientID=folder[:2], **tags), tmp_path / folder)
-    assert [entry.name for entry in find_entries([tmp_path], tmp_path / "out")] == ["p1", "p2_left", "p2_right"]
+def test_what_is_skipped_is_listed_until_it_is_gone(segment_calls, tmp_path, run):
+    chondra.write_volume(picture_of(coarse_knee()), tmp_path / "in" / "knee.nii")
+    (tmp_path / "in" / "link.nii").symlink_to(tmp_path / "in" / "knee.nii")
+    assert "skipped.csv" in run("analyze", tmp_path / "in", "-o", tmp_path / "out").out
+    assert pd.read_csv(tmp_path / "out" / "skipped.csv")["path"].tolist() == ["in/link.nii"]
+    (tmp_path / "in" / "link.nii").unlink()
+    chondra.analyze(tmp_path / "in", tmp_path / "out")
+    assert not (tmp_path / "out" / "skipped.csv").exists()
+
+
+def test_under_a_manifest_no_file_or_folder_name_reaches_an_output(segment_calls, tmp_path, monkeypatch):
+    scan, home = picture_of(coarse_knee()), tmp_path / "DOE_JANE"
+    slices = slices_of(scan.reordered_like(affine_from(np.eye(3)[:, [1, 2, 0]])))
+    save(slices[:30] + slices[31:], home / "DOE_JANE_gap", prefix="DOE_JANE_")
+    (home / "DOE_JANE.nii").write_text("not a scan")
+    chondra.write_volume(scan, home / "DOE_JANE_sound.nii")
+    chondra.write_volume(picture_of(coarse_knee(), 1), home / "DOE_JANE_crash.nii")
+    paths = ["DOE_JANE_gap", "DOE_JANE.nii", r"C:\Users\DOE_JANE\knee.nii", "DOE_JANE_sound.nii", "DOE_JANE_crash.nii"]
+    (home / "DOE_JANE.csv").write_text("case,path\n" + "".join(f"S{n},{path}\n" for n, path in enumerate(paths)))
+    read = stages.read
+
+    def crashing(entry, *others):
+        if entry.name == "S4":
+            raise RuntimeError(repr(entry.paths[0]))
+        return read(entry, *others)
+
+    monkeypatch.setattr(stages, "read", crashing)
+    table = chondra.analyze(home / "DOE_JANE.csv", tmp_path / "out", export=["slicer", "maps"])
+    assert table["status"].tolist() == ["failed", "failed", "failed", "ok", "failed"]
+    for path in (tmp_path / "out").rglob("*"):
+        assert "DOE_JANE" not in path.name
+        assert path.is_dir() or b"DOE_JANE" not in path.read_bytes()
+
+
+def test_remarks_are_notes_and_doubts_are_reasons(segment_calls, tmp_path, monkeypatch):
+    segment = stages.segment
+    findings = [Finding("a", Severity.NOTE, "It is cut off, but only in words."), Finding("b", Severity.DOUBT, "Look.")]
+    for count, status, reason in ((1, "ok", ""), (2, "check", "Look.")):
+        monkeypatch.setattr(stages, "segment", lambda *given, n=count: replace(segment(*given), findings=findings[:n]))
+        for extent in (75, 60):  # The second run takes them from the stored stage.
+            row = chondra.analyze(picture_of(coarse_knee()), tmp_path / status, femoral_extent=extent).iloc[0]
+            assert row[["status", "reason", "notes"]].tolist() == [status, reason, findings[0].message]
+
+
+def test_the_version(run):
+    assert run("--version").out == f"chondra {chondra.__version__}\n"
 
 
 def test_exports_lie_on_an_oblique_source_and_only_the_seg_holds_identity(knee, tmp_path):
     scan = knee.scan.moved(rotation_about(np.zeros(3), np.array([4, -7, 10])))
     exam, folder = save(slices_of(scan), tmp_path / "exam"), tmp_path / "out" / "exam"
-    chondra.analyze(exam, tmp_path / "out", exports=["slicer", "dicom-seg"])
+    chondra.analyze(exam, tmp_path / "out", export=["slicer", "dicom-seg"])
     labels = chondra.read_labels(folder / "labels.nii.gz")
     array, header = nrrd.read(str(folder / "labels.seg.nrrd"))
     assert np.array_equal(array, labels.array)
@@ -147,7 +189,7 @@ def check_one_death(results):
 
 
 def test_a_killed_worker_costs_its_own_case():
-    check_one_death(workers.mapped(square_or_die, range(5), 2, None))
+    check_one_death(Workers(2).mapped(square_or_die, range(5)))
 
 
 def test_a_dask_cluster(scan_file, study, tmp_path):
@@ -155,7 +197,7 @@ def test_a_dask_cluster(scan_file, study, tmp_path):
     with distributed.LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as cluster:
-        check_one_death(workers.mapped(square_or_die, range(5), None, cluster.scheduler_address))
+        check_one_death(Workers(scheduler=cluster.scheduler_address).mapped(square_or_die, range(5)))
         table = chondra.analyze(scan_file, tmp_path, scheduler=cluster.scheduler_address)
     assert table["MT_VC"][0] == pytest.approx(pd.read_csv(study / "out" / "measures.csv")["MT_VC"][0], rel=1e-3)
 
@@ -166,7 +208,7 @@ def test_an_interrupted_run_loses_no_finished_knee(scan_file, tmp_path, how):
     command = [sys.executable, "-m", "chondra", "analyze", tmp_path / "knees.csv", "-o", tmp_path, "--workers", "1"]
     record = tmp_path / "k0" / "record.json"
     process = subprocess.Popen(command, start_new_session=True, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL))
-    while not record.exists() and process.poll() is None:
+    while not read_record(record.parent).key and process.poll() is None:
         time.sleep(0.05)
     os.killpg(process.pid, how)
     assert process.wait(60) != 0

@@ -16,13 +16,11 @@ def test_correcting_in_a_window(scan_file, tmp_path):
     if not shutil.which("xvfb-run"):
         pytest.skip("needs xvfb-run")
     before = chondra.analyze(scan_file, tmp_path).iloc[0]
-    automatic = (tmp_path / "knee" / "labels.nii.gz").read_bytes()
     screen = ["xvfb-run", "-a", "-s", "-screen 0 1400x900x24"]
     subprocess.run([*screen, sys.executable, __file__, scan_file, tmp_path], check=True, timeout=240)
     after = chondra.analyze(scan_file, tmp_path).iloc[0]
-    assert "corrected" in after["reason"]
+    assert "corrected" in after["notes"]
     assert after["T_VC"] < before["T_VC"] - 20
-    assert (tmp_path / "knee" / "labels.nii.gz").read_bytes() == automatic
 
 
 def drive(scan, study):
@@ -34,7 +32,7 @@ def drive(scan, study):
 
     viewer = napari.Viewer()
     _, panel = viewer.window.add_plugin_dock_widget("chondra")
-    panel.open(Session(scan, study / "knee" / "labels.nii.gz", None, None, {}))
+    panel.open(Session(scan, study / "knee" / "labels.nii.gz"))
     start = panel.labels.data.copy()
     panel.labels.data[:] = 0
     panel.buttons["Segment"].native.click()

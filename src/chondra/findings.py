@@ -8,7 +8,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 
@@ -82,3 +82,16 @@ def collected_findings() -> Iterator[list[Finding]]:
         yield findings
     finally:
         _collected.reset(token)
+
+
+def in_words(findings: Iterable[Finding]) -> str:
+    """The findings as one paragraph, in which each sentence stands once, after all the regions that it touches.
+
+    >>> in_words(Finding("cut-off", Severity.UNMEASURED, "It is cut off.", (plate,)) for plate in ("MT", "P"))
+    'MT, P: It is cut off.'
+    """
+    merged: dict[str, Finding] = {}
+    for finding in findings:
+        earlier = merged.get(finding.message, finding)
+        merged[finding.message] = replace(earlier, regions=tuple(dict.fromkeys(earlier.regions + finding.regions)))
+    return " ".join(map(str, merged.values()))

@@ -38,7 +38,7 @@ class Knee:
 def packed_field(field: Volume) -> Array:
     """A field as small whole numbers: the differences along its last axis, which compress far better than it does."""
     steps = np.rint(np.clip(field.array, -_STORED_RANGE_MM, _STORED_RANGE_MM) / _STORED_STEP_MM)
-    return np.diff(steps, prepend=0).astype(np.int16)
+    return np.asarray(np.diff(steps, prepend=0), np.int16)
 
 
 def unpacked_field(differences: Array) -> Volume:

@@ -4,12 +4,18 @@ import atexit
 import gc
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
 
 import typer
 
+from chondra import __version__
 from chondra.cli import learning, measuring, scans
+from chondra.cli.measuring import say
 from chondra.errors import InputError
 from chondra.findings import collected_findings
+from chondra.work import owning_process
 
 app = typer.Typer(
     help="Bones and cartilage from knee MRI. Research software, not a medical device.",
@@ -25,32 +31,54 @@ for command in (
     app.command()(command)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print("chondra", __version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _shared_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Only their callbacks act."""
+
+
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
-    atexit.register(gc.freeze)  # the last collection of garbage takes a fifth of a second, for nothing
-    compiling, printer = logging.getLogger("chondra.compiled"), logging.StreamHandler(sys.stdout)
-    compiling.setLevel(logging.INFO)
-    compiling.addHandler(printer)
+    """Run the command line, or these ``arguments``, and exit."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+        atexit.register(gc.freeze)  # The last collection of garbage takes a fifth of a second, for nothing.
     try:
-        with collected_findings() as notes:
+        with owning_process(), _announcing_compilation(), collected_findings() as findings:
             status = app(arguments or ["--help"], prog_name="chondra", standalone_mode=False)
-        for text in notes:
-            _say(text)
+        for finding in findings:
+            say(str(finding))
     except MemoryError:
         status = _refuse("there is not enough memory; close other programs, or crop the scan", 1)
     except (InputError, OSError) as error:
         status = _refuse(str(error), 1)
     except typer.TyperException as error:
         status = _refuse(f"{error.format_message()} See --help.", 2)
-    finally:
-        compiling.removeHandler(printer)
     sys.exit(status or 0)
 
 
+@contextmanager
+def _announcing_compilation() -> Iterator[None]:
+    logger = logging.getLogger("chondra.compiled")
+    level = logger.level
+    printer = logging.StreamHandler(sys.stdout)
+    logger.setLevel(logging.INFO)
+    logger.addHandler(printer)
+    try:
+        yield
+    finally:
+        logger.removeHandler(printer)
+        logger.setLevel(level)
+
+
 def _refuse(message: str, status: int) -> int:
-    _say(message)
+    say(message)
     return status
-
-
-def _say(message: str) -> None:
-    print("chondra:", *message.split(), file=sys.stderr)

@@ -1,7 +1,8 @@
 """Commands that give measures."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -17,13 +18,16 @@ from chondra.cli.options import (
     Side,
     Spacing,
     Transform,
-    geometry,
     numbers,
-    reading,
 )
 from chondra.errors import InputError
+from chondra.findings import collected_findings
 from chondra.io.protocol import Relaxation
-from chondra.notes import note
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_REASONS_SHOWN = 10
 
 
 def demo(output: OutputFolder = Path("chondra-demo")) -> None:
@@ -48,25 +52,30 @@ def analyze(
     nifti_transform: Transform = None,
 ) -> None:
     """Segment, measure and report on one knee or a cohort."""
-    table = chondra.analyze(
-        scans,
-        output,
-        model=model,
-        side=side,
-        femoral_extent=femoral_extent,
-        exports=export or (),
-        workers=workers,
-        scheduler=scheduler,
-        **reading(series, orientation, spacing, nifti_transform),
-    )
+    with collected_findings() as news:
+        table = chondra.analyze(
+            scans,
+            output,
+            model=model,
+            side=side,
+            femoral_extent=femoral_extent,
+            export=export or (),
+            workers=workers,
+            scheduler=scheduler,
+            series=series,
+            orientation=orientation,
+            spacing=numbers(spacing, "--spacing", 3) or None,
+            nifti_transform=nifti_transform,
+        )
+    for finding in news:
+        print(finding)
     counts = ", ".join(f"{count} {status}" for status, count in table["status"].value_counts().items())
     print(f"{counts}. Open {output / 'index.html'}")
-    failed = table[table["status"] == "failed"]
-    if len(failed):
-        others = f" (and {len(failed) - 1} more: see {output / 'measures.csv'})" if len(failed) > 1 else ""
-        raise InputError(
-            f"{scans[0] if len(table) == 1 else failed['case'].iloc[0]}: {failed['reason'].iloc[0]}{others}"
-        )
+    if failures := table.attrs["failures"]:
+        if len(table) == 1:
+            raise InputError(table["reason"].iloc[0], scans[0])
+        others = f" (and {len(failures) - 1} more: see the tables in {output})" if len(failures) > 1 else ""
+        raise InputError(failures[0] + others)
 
 
 def measure(
@@ -81,20 +90,21 @@ def measure(
     nifti_transform: Transform = None,
 ) -> None:
     """Cartilage thickness, area and volume by region."""
-    table = chondra.measure(
-        labels,
-        output,
-        side=side,
-        femoral_extent=femoral_extent,
-        maps=maps,
-        label_scheme=label_scheme,
-        **geometry(orientation, spacing, nifti_transform),
-    )
+    with collected_findings():  # The table holds them all.
+        table = chondra.measure(
+            labels,
+            output,
+            side=side,
+            femoral_extent=femoral_extent,
+            maps=maps,
+            label_scheme=label_scheme,
+            orientation=orientation,
+            spacing=numbers(spacing, "--spacing", 3) or None,
+            nifti_transform=nifti_transform,
+        )
     if table.attrs["failures"]:
         raise InputError(" | ".join(table.attrs["failures"]))
-    if len(labels) == 1:
-        for reason in filter(None, table["reason"]):
-            note(reason)
+    _show_findings(table, every=len(labels) == 1)
 
 
 def change(
@@ -109,17 +119,19 @@ def change(
     nifti_transform: Transform = None,
 ) -> None:
     """Change between two visits of one knee."""
-    table = chondra.change(
-        baseline,
-        followup,
-        output,
-        side=side,
-        femoral_extent=femoral_extent,
-        label_scheme=label_scheme,
-        **geometry(orientation, spacing, nifti_transform),
-    )
-    for reason in filter(None, table["reason"]):
-        note(reason)
+    with collected_findings():  # The table holds them all.
+        table = chondra.change(
+            baseline,
+            followup,
+            output,
+            side=side,
+            femoral_extent=femoral_extent,
+            label_scheme=label_scheme,
+            orientation=orientation,
+            spacing=numbers(spacing, "--spacing", 3) or None,
+            nifti_transform=nifti_transform,
+        )
+    _show_findings(table, every=True)
 
 
 def relax(
@@ -144,20 +156,45 @@ def relax(
     nifti_transform: Transform = None,
 ) -> None:
     """T2, T2* or T1rho, as a map and by region."""
-    gradient = numbers(spoiler, "--spoiler", 2)
-    chondra.relax(
-        scans,
-        labels,
-        output,
-        kind=kind,
-        times_ms=numbers(times, "--times"),
-        keep_first_echo=keep_first_echo,
-        longest_ms=longest_ms,
-        repetition_ms=repetition_ms,
-        flip_deg=flip_deg,
-        spoiler=(gradient[0], gradient[1]) if gradient else None,
-        side=side,
-        femoral_extent=femoral_extent,
-        label_scheme=label_scheme,
-        **reading(series, orientation, spacing, nifti_transform),
-    )
+    with collected_findings():  # The table holds them all.
+        table = chondra.relax(
+            scans,
+            labels,
+            output,
+            kind=kind,
+            times=numbers(times, "--times"),
+            keep_first_echo=keep_first_echo,
+            longest_ms=longest_ms,
+            repetition_ms=repetition_ms,
+            flip_deg=flip_deg,
+            spoiler=numbers(spoiler, "--spoiler", 2) or None,
+            side=side,
+            femoral_extent=femoral_extent,
+            label_scheme=label_scheme,
+            series=series,
+            orientation=orientation,
+            spacing=numbers(spacing, "--spacing", 3) or None,
+            nifti_transform=nifti_transform,
+        )
+    # Those that every row shares are not of one region, but of the whole fit.
+    for column in ("reason", "notes"):
+        if all(table[column]):
+            say(min(table[column], key=len))
+
+
+def _show_findings(table: "pd.DataFrame", *, every: bool) -> None:
+    """All that was found of one label map; of several, why each is not ok."""
+    if every:
+        lines = [text for column in ("reason", "notes") for text in table[column] if text]
+    else:
+        doubtful = table[table["status"] != "ok"]
+        lines = [f"{case}: {reason}" for case, reason in zip(doubtful["case"], doubtful["reason"], strict=True)]
+    for line in lines[:_MOST_REASONS_SHOWN]:
+        say(line)
+    if len(lines) > _MOST_REASONS_SHOWN:
+        say(f"{len(lines) - _MOST_REASONS_SHOWN} more are not ok; see the table's column 'reason'.")
+
+
+def say(message: str) -> None:
+    """As one line on standard error."""
+    print("chondra:", *message.split(), file=sys.stderr)

@@ -80,7 +80,14 @@ def view(
 ) -> None:
     """Look, click and correct, in napari."""
     chondra.view(
-        scan, labels, corrections=corrections, model=model, **reading(series, orientation, spacing, nifti_transform)
+        scan,
+        labels,
+        corrections=corrections,
+        model=model,
+        series=series,
+        orientation=orientation,
+        spacing=numbers(spacing, "--spacing", 3) or None,
+        nifti_transform=nifti_transform,
     )
 
 

@@ -1,110 +1,117 @@
 """Change between two visits of one knee."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Unpack
 
-import numpy as np
 import pandas as pd
 
-from chondra.anatomy.register import registered
-from chondra.arrays import Floats
-from chondra.errors import InputError, concerning, one_of
-from chondra.io.datasets import case_names
-from chondra.io.labels import read_labels
-from chondra.io.options import Geometry
+from chondra.errors import concerning
+from chondra.io.options import NiftiTransform, ReadOptions
 from chondra.io.output import check_output
 from chondra.io.schemes import Scheme
-from chondra.morphometry.columns import COLUMNS, NUMERIC
-from chondra.morphometry.knee import FEMORAL_EXTENT_PERCENT, MeasuredKnee, Surface, measured_knees
-from chondra.morphometry.maps import write_maps
-from chondra.morphometry.measure import write_measures
-from chondra.morphometry.mesh import nearest
-from chondra.morphometry.regions import PLATES_OF, WHOLE
-from chondra.morphometry.statistics import knee_row
-from chondra.tissues import SIDES, Side, Tissue
-from chondra.volume import LabelMap, transform_points
-
-_SAME_BONE_MM = 0.75
-_SAME_PLACE_MM = 3.0
-
-
-@dataclass(frozen=True)
-class Change:
-    """Both visits over the same regions, and the change in thickness at the baseline's vertices."""
-
-    baseline: MeasuredKnee
-    followup: MeasuredKnee
-    thickness: dict[Tissue, Floats]
-
-    def rows(self) -> list[dict[str, Any]]:
-        """The baseline, the follow-up and their difference."""
-        before, after = knee_row(self.baseline), knee_row(self.followup)
-        reasons = dict.fromkeys(filter(None, f"{before['reason']}; {after['reason']}".split("; ")))
-        difference = {column: after[column] - before[column] for column in NUMERIC}
-        return [before, after, before | difference | {"reason": "; ".join(reasons)}]
-
-
-def compare_visits(baseline: MeasuredKnee, followup: MeasuredKnee) -> Change:
-    """Each visit is measured in its own space. Bone that is tAB at either visit is tAB at both."""
-    if baseline.pose is None or followup.pose is None:
-        raise InputError("the bones of a visit are not a knee's; give two label maps with femur and tibia")
-    if baseline.pose.side != followup.pose.side:
-        raise InputError(f"one is a {baseline.side} knee and one a {followup.side} knee; give two visits of one knee")
-    before, after, thickness = {}, {}, {}
-    unmatched: dict[str, str] = {}
-    for bone in baseline.surfaces.keys() & followup.surfaces.keys():
-        source, target = (baseline.distances[bone], baseline.pose), (followup.distances[bone], followup.pose)
-        matrix, gap = registered(bone, source, target)
-        if gap > _SAME_BONE_MM:
-            plates = [WHOLE[bone], *PLATES_OF[bone]]
-            unmatched |= dict.fromkeys(plates, f"the {bone.words} differs by {gap:.1f} mm, so it may be another knee's")
-            continue
-        before[bone], after[bone], thickness[bone] = _shared(baseline.surfaces[bone], followup.surfaces[bone], matrix)
-    return Change(
-        replace(baseline, surfaces=before, unmeasured=baseline.unmeasured | unmatched),
-        replace(followup, surfaces=after, unmeasured=followup.unmeasured | unmatched),
-        thickness,
-    )
-
-
-def _shared(before: Surface, after: Surface, matrix: Floats) -> tuple[Surface, Surface, Floats]:
-    assert before.regions is not None
-    moved, fixed = transform_points(matrix, before.layer.mesh.points), after.layer.mesh.points
-    forwards, backwards = nearest(fixed, moved, _SAME_PLACE_MM)[1], nearest(moved, fixed, _SAME_PLACE_MM)[1]
-    area_before = before.subchondral | np.append(after.subchondral, False)[forwards]
-    area_after = after.subchondral | np.append(before.subchondral, False)[backwards]
-    regions = np.where(backwards >= 0, before.regions[backwards], np.asarray(after.regions))
-    difference = np.append(after.layer.thickness, np.nan)[forwards] - before.layer.thickness
-    return replace(before, subchondral=area_before), replace(after, subchondral=area_after, regions=regions), difference
+from chondra.io.sources import AnyPath, LabelSource, paths_among
+from chondra.morphometry.columns import COLUMNS
+from chondra.morphometry.comparison import Change, compare_visits
+from chondra.morphometry.measure import checked_side, names_of, read_with_findings, write_measures
+from chondra.morphometry.plates import measured_knees
+from chondra.morphometry.regions import FEMORAL_EXTENT_PERCENT, check_extent
+from chondra.morphometry.verdict import Row
+from chondra.tissues import Side
+from chondra.volume import Grid
 
 
 def change(
-    baseline: str | Path | LabelMap,
-    followup: str | Path | LabelMap,
-    output: str | Path | None = None,
+    baseline: LabelSource,
+    followup: LabelSource,
+    output: AnyPath | None = None,
     *,
     side: Side | None = None,
     femoral_extent: float = FEMORAL_EXTENT_PERCENT,
     label_scheme: Scheme | None = None,
-    **geometry: Unpack[Geometry],
+    orientation: str | None = None,
+    spacing: Sequence[float] | None = None,
+    nifti_transform: NiftiTransform | None = None,
 ) -> pd.DataFrame:
-    """Follow-up minus baseline, in the columns of :func:`measure`. The maps lie on the baseline."""
-    side = side and one_of(side, SIDES, "side")
-    paths = [Path("knee" if isinstance(visit, LabelMap) else visit) for visit in (baseline, followup)]
+    """Measure the change in cartilage between two visits of one knee.
+
+    The visits are registered rigidly, bone by bone, and both are measured over the baseline's tAB and regions.
+
+    Parameters
+    ----------
+    baseline, followup : path, LabelMap or Volume
+        The earlier and the later label map. They need not share a grid.
+    output : path, optional
+        A folder for ``change.csv``, for ``visits.csv`` with each visit's own values, and for maps of the change in
+        thickness, which lie on the baseline.
+    side : {"left", "right"}, optional
+        Decides what is medial. By default it comes from the anatomy.
+    femoral_extent : float, default 75
+        How far cMF and cLF reach from the notch to the condyles' posterior end, in percent. 60 is also usual.
+    label_scheme : str or dict, optional
+        What the values of both mean, if they are not chondra's. See :func:`read_labels`.
+    orientation : str, optional
+        Where the arrays' axes really point, such as ``"PIL"``, if the headers are wrong.
+    spacing : sequence of 3 floats, optional
+        The true voxel size in mm, if the headers are wrong.
+    nifti_transform : {"sform", "qform"}, optional
+        Which to trust if a NIfTI file's two transforms disagree.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Follow-up minus baseline, in the columns and units of :func:`measure`, so that thinning is negative. If the
+        bones show two different knees, every value is NaN and the status is ``check``.
+
+    Raises
+    ------
+    InputError
+        If a visit cannot be read or holds no knee, or if one is a left knee and one a right knee.
+
+    Examples
+    --------
+    >>> import chondra
+    >>> labels = chondra.simulate_knee("dess", seed=1, pixel_mm=1, slice_mm=2).labels
+    >>> print(abs(chondra.change(labels, labels).MT_ThCtAB_aMe[0]) < 0.01)
+    True
+    """
+    side = checked_side(side)
+    check_extent(femoral_extent)
+    options = ReadOptions(
+        label_scheme=label_scheme, orientation=orientation, spacing=spacing, nifti_transform=nifti_transform
+    )
+    paths = paths_among([baseline, followup])
     if output is not None:
-        check_output(Path(output) / "change.nii.gz", paths)
-    visits = [v if isinstance(v, LabelMap) else read_labels(v, label_scheme, **geometry) for v in (baseline, followup)]
-    first, second = (measured_knees(labels, side, femoral_extent) for labels in visits)
-    with concerning(f"{paths[0]}, {paths[1]}"):
-        pairs = [(one, other) for one in first for other in second if one.side == other.side] or [(first[0], second[0])]
-        changes = [compare_visits(*pair) for pair in pairs]
-    names, rows = case_names(paths), [found.rows() for found in changes]
-    table = pd.DataFrame([{"case": case_names(paths[:1])[0]} | row[2] for row in rows], columns=COLUMNS)
+        for name in ("change.nii.gz", "change.csv", "visits.csv"):
+            check_output(Path(output) / name, paths)
+
+    earlier, earlier_findings = read_with_findings(baseline, options)
+    later, later_findings = read_with_findings(followup, options)
+    first = measured_knees(earlier, side, femoral_extent)
+    second = measured_knees(later, side, femoral_extent)
+    pairs = [(one, other) for one in first for other in second if one.side == other.side] or [(first[0], second[0])]
+    with concerning(", ".join(map(str, paths)) or None):
+        changes = [compare_visits(*pair, *earlier_findings, *later_findings) for pair in pairs]
+
+    visits, differences = change_rows(changes, names_of([baseline, followup]))
+    table = pd.DataFrame(differences, columns=COLUMNS).assign(case=names_of([baseline])[0])
     if output is not None:
-        knees, values = [found.baseline for found in changes], [found.thickness for found in changes]
-        write_maps(knees, visits[0].grid, Path(output), "change", values)
-        both = [{"case": name} | visit for row in rows for name, visit in zip(names, row, strict=False)]
-        write_measures(pd.DataFrame(both, columns=COLUMNS), Path(output) / "visits.csv")
-        write_measures(table, Path(output) / "change.csv")
+        write_change(changes, earlier.grid, visits, table, Path(output))
     return table
+
+
+def change_rows(changes: list[Change], names: list[str]) -> tuple[list[Row], list[Row]]:
+    """The rows of both visits under their ``names``, and the row of each knee's difference."""
+    visits, differences = [], []
+    for found in changes:
+        before, after, difference = found.rows()
+        visits += [before | {"case": names[0]}, after | {"case": names[1]}]
+        differences.append(difference)
+    return visits, differences
+
+
+def write_change(changes: list[Change], grid: Grid, visits: list[Row], table: pd.DataFrame, folder: Path) -> None:
+    from chondra.morphometry.maps import write_maps
+
+    write_maps([one.baseline for one in changes], grid, folder, "change", [one.thickness for one in changes])
+    write_measures(pd.DataFrame(visits, columns=COLUMNS), folder / "visits.csv")
+    write_measures(table, folder / "change.csv")

@@ -43,10 +43,12 @@ _OTHERS = {
     "LM_volume": ("mm3", "volume of the lateral meniscus"),
     "femoral_extent": ("%", "how far cMF and cLF reach from the notch to the condyles' posterior end"),
     "status": ("", "ok, check or failed"),
-    "reason": ("", "why any value is NaN, and anything else to bear in mind"),
+    "reason": ("", "why the status is not ok, and why any value is NaN"),
+    "notes": ("", "remarks that cast no doubt on a number"),
     "baseline": ("", "the case that this one is compared with"),
     "subject": ("", "from the manifest or the case's name"),
     "visit": ("", "from the manifest or the case's name"),
+    "months": ("months", "the visit's time, where the manifest or the data set gives it"),
 }
 
 
@@ -73,7 +75,7 @@ MEASURES = [
     *(pair for plate in (*PLATES, "F", "T") if plate not in SUBREGIONS for pair in _of_plate(plate)),
 ]
 NUMERIC = [*(f"{region}_{quantity}" for region, quantity in MEASURES), "MM_volume", "LM_volume"]
-COLUMNS = ["case", "side", *NUMERIC, "femoral_extent", "reason"]
+COLUMNS = ["case", "side", *NUMERIC, "femoral_extent", "status", "reason", "notes"]
 
 
 def region_name(region: str) -> str:

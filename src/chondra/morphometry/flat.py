@@ -1,15 +1,17 @@
-"""Flat maps in the mean knee's frame, so that one pixel is the same place in every knee."""
+"""Flat maps in the atlas's frame, so that one pixel is the same place in every knee."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from chondra.arrays import Floats
-from chondra.morphometry.knee import MeasuredKnee
-from chondra.morphometry.mesh import nearest
+from chondra.arrays import Floats, Integers
+from chondra.morphometry.measured import MeasuredKnee
+from chondra.morphometry.mesh import looked_up, nearest
 from chondra.tissues import Tissue
 
 PIXEL_MM = 0.5
+_NEAREST_VERTEX_MM = 0.9  # just over the mesh's step, so that tAB has no holes between its vertices
+# The femur is unrolled from a cylinder through both condyles.
 _FEMORAL_AXIS_YZ = (-12.0, 30.0)
 _FEMORAL_RADIUS_MM = 30.0
 # Lateral to medial, then anterior to posterior (for the patella, superior to inferior).
@@ -25,7 +27,7 @@ class FlatMap:
     """(rows, columns) arrays. Outside tAB, ``values`` are NaN and ``regions`` 0."""
 
     values: Floats
-    regions: Floats
+    regions: Integers
 
 
 def flat_maps(knee: MeasuredKnee, values: dict[Tissue, Floats] | None = None) -> dict[Tissue, FlatMap]:
@@ -37,10 +39,11 @@ def flat_maps(knee: MeasuredKnee, values: dict[Tissue, Floats] | None = None) ->
         across, along = (np.arange(*extent, PIXEL_MM) for extent in _EXTENTS[bone])
         pixels = np.stack(np.meshgrid(across, along), axis=-1)
         chosen = np.flatnonzero(surface.subchondral)
-        found = nearest(_unrolled(surface.places[chosen], bone), pixels, 0.9)[1]
+        found = nearest(_unrolled(surface.places[chosen], bone), pixels, _NEAREST_VERTEX_MM)[1]
         shown = surface.layer.thickness if values is None else values[bone]
         maps[bone] = FlatMap(
-            np.append(shown[chosen], np.nan)[found].astype(np.float32), np.append(surface.regions[chosen], 0)[found]
+            values=looked_up(shown[chosen], found, np.nan).astype(np.float32),
+            regions=looked_up(surface.regions[chosen], found, 0),
         )
     return maps
 

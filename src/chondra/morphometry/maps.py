@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from chondra.arrays import Floats
+from chondra.arrays import Array, Floats
 from chondra.io.meshes import write_mesh
 from chondra.io.output import atomic
 from chondra.io.volumes import write_volume
 from chondra.morphometry.flat import FlatMap, flat_maps
-from chondra.morphometry.knee import MeasuredKnee
+from chondra.morphometry.measured import MeasuredKnee
+from chondra.morphometry.mesh import looked_up
 from chondra.tissues import Tissue
 from chondra.volume import Grid, Volume, transform_points
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 SCALES_MM = {"thickness": (0.0, 5.0), "change": (-1.0, 1.0)}
 DENUDED_COLOUR = (255, 40, 40, 255)
+_UNMEASURED_COLOUR = (150, 150, 150, 255)
 
 
 def write_maps(
@@ -33,9 +35,10 @@ def write_maps(
             surface = knee.surfaces[bone]
             centres, vertices = surface.voxels
             indices = np.rint(grid.indices(transform_points(knee.to_patient, centres))).astype(int)
-            volume[tuple(indices.T)] = np.append(per_vertex, np.nan)[vertices]
-            chosen, mesh = surface.subchondral, surface.layer.mesh.part(surface.subchondral)
-            fields = {name: per_vertex[chosen].astype(np.float32)}
+            volume[tuple(indices.T)] = looked_up(per_vertex, vertices, np.nan)
+            chosen = surface.subchondral
+            mesh = surface.layer.mesh.part(chosen)
+            fields: dict[str, Array] = {name: per_vertex[chosen].astype(np.float32)}
             if surface.regions is not None:
                 fields["region"] = surface.regions[chosen]
             for suffix in (".ply", ".stl"):
@@ -43,7 +46,7 @@ def write_maps(
                 write_mesh(transform_points(knee.to_patient, mesh.points), mesh.faces, fields, path)
         if flat := flat_maps(knee, shown):
             with atomic(folder / f"{prefix}{name}-flat.npz") as scratch:
-                arrays = {bone.key: part.values for bone, part in flat.items()}
+                arrays: dict[str, Array] = {bone.key: part.values for bone, part in flat.items()}
                 arrays |= {f"{bone.key}_regions": part.regions for bone, part in flat.items()}
                 np.savez_compressed(scratch, allow_pickle=False, **arrays)
             _write_figure(flat, name, folder / f"{prefix}{name}-flat.png")
@@ -56,13 +59,13 @@ def colour_map(name: str) -> "Colormap":
     return colormaps["viridis" if name == "thickness" else "RdBu"]
 
 
-def coloured(flat: FlatMap, name: str) -> Floats:
+def coloured(flat: FlatMap, name: str) -> Array:
     """(rows, columns, 4) bytes on the fixed scale, with denuded bone in red and the regions' borders drawn."""
     low, high = SCALES_MM[name]
     picture = np.asarray(colour_map(name)((flat.values - low) / (high - low), bytes=True))
     if name == "thickness":
         picture[flat.values == 0] = DENUDED_COLOUR
-    picture[np.isnan(flat.values) & (flat.regions > 0)] = (150, 150, 150, 255)
+    picture[np.isnan(flat.values) & (flat.regions > 0)] = _UNMEASURED_COLOUR
     for axis in range(2):
         other = np.roll(flat.regions, 1, axis)
         picture[(flat.regions != other) & (flat.regions > 0) & (other > 0), :3] //= 3

@@ -8,7 +8,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
-from chondra.arrays import Floats, Integers, Mask
+from chondra.arrays import Array, Floats, Integers, Mask
+
+_LEAST_WEIGHT = 1e-6
+_LEAST_AREA_MM2 = 1e-9  # Marching cubes leaves a few triangles with no area.
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Mesh:
         """A third of the triangles round each vertex."""
         first, second, third = (self.points[corner] for corner in self.faces.T)
         faces = np.linalg.norm(np.cross(second - first, third - first), axis=1) / 2
-        return np.bincount(self.faces.ravel(), np.repeat(faces / 3, 3), len(self.points))
+        return np.asarray(np.bincount(self.faces.ravel(), np.repeat(faces / 3, 3), len(self.points)), float)
 
     @cached_property
     def _links(self) -> sparse.csr_array:
@@ -32,7 +35,7 @@ class Mesh:
 
     @cached_property
     def _averaging(self) -> sparse.csr_array:
-        weights = self._links * (self.areas + 1e-9)
+        weights = self._links * (self.areas + _LEAST_AREA_MM2)
         return sparse.csr_array(weights / weights.sum(axis=1)[:, None])
 
     def smoothed(self, values: Floats, rounds: int) -> Floats:
@@ -40,6 +43,11 @@ class Mesh:
         for _ in range(rounds):
             values = self._averaging @ values
         return values
+
+    def local_mean(self, values: Floats, chosen: Mask, rounds: int) -> Floats:
+        """As :meth:`smoothed`, over the chosen vertices alone. It is zero where there are none near."""
+        weights = chosen.astype(float)
+        return self.smoothed(values * weights, rounds) / np.maximum(self.smoothed(weights, rounds), _LEAST_WEIGHT)
 
     def beside(self, chosen: Mask) -> Mask:
         """The chosen vertices and their neighbours."""
@@ -66,3 +74,8 @@ def nearest(targets: Floats, points: Floats, within_mm: float) -> tuple[Floats, 
     tree = cKDTree(targets, balanced_tree=False, compact_nodes=False)
     distances, indices = tree.query(points, distance_upper_bound=within_mm)
     return distances, np.where(np.isfinite(distances), indices, -1)
+
+
+def looked_up(values: Array, indices: Integers, missing: float) -> Array:
+    """``values`` at the indices that :func:`nearest` gives, and ``missing`` where it found nothing."""
+    return np.append(values, missing)[indices]

@@ -1,8 +1,9 @@
-"""The OAI's plates and subregions, drawn in the mean right knee's frame (x medial, y posterior, z superior)."""
+"""The OAI's plates and subregions, drawn in the atlas's frame (x medial, y posterior, z superior)."""
 
 import numpy as np
 
 from chondra.arrays import Floats, Integers, Mask
+from chondra.errors import InputError
 from chondra.tissues import BONES, Tissue
 
 # The finest regions. A vertex's region is its place in this list; 0 is none.
@@ -18,10 +19,32 @@ BONE_OF = {
     plate: Tissue.PATELLA if plate == "P" else Tissue.TIBIA if plate.endswith("T") else Tissue.FEMUR for plate in PLATES
 }
 PLATES_OF = {bone: [plate for plate in PLATES if BONE_OF[plate] is bone] for bone in BONES}
+MENISCUS_OVER = {"MT": "MM", "LT": "LM"}
+MENISCI = tuple(MENISCUS_OVER.values())
 WHOLE = {Tissue.FEMUR: "F", Tissue.TIBIA: "T", Tissue.PATELLA: "P"}
-_NOTCH_Y, _CONDYLE_END_Y, _CONDYLE_END_Z = -12.0, 20.0, 24.0
+FEMORAL_EXTENT_PERCENT = 75.0
+# Places in the atlas of version 1, in mm.
+_NOTCH_Y = -12.0
+_CONDYLE_END_Y = 20.0
+_CONDYLE_END_Z = 24.0
 _MIDLINE_X = {Tissue.FEMUR: 2.0, Tissue.TIBIA: 1.0}
-_CENTRAL_SHARE = 0.2
+_CENTRAL_SHARE = 0.2  # of a tibial plate's tAB, as in the OAI's readings
+_EXTENT_RANGE_PERCENT = (30, 100)
+
+
+def check_extent(percent: float) -> None:
+    least, most = _EXTENT_RANGE_PERCENT
+    if not least <= percent <= most:
+        raise InputError(f"a femoral extent of {percent:g}% is out of range; 60 and 75 are the usual ones")
+
+
+def regions_on(bone: Tissue) -> tuple[str, ...]:
+    """A bone's plates, and its whole cartilage.
+
+    >>> regions_on(Tissue.TIBIA)
+    ('MT', 'LT', 'T')
+    """
+    return tuple(dict.fromkeys([*PLATES_OF[bone], WHOLE[bone]]))
 
 
 def within(regions: Integers, *names: str) -> Mask:
@@ -39,8 +62,10 @@ def plates_at(places: Floats, bone: Tissue, extent_percent: float) -> dict[str, 
         return {"MT": medial, "LT": ~medial}
     limit = _NOTCH_Y + extent_percent / 100 * (_CONDYLE_END_Y - _NOTCH_Y)
     # A condyle curls forward again above its posterior end.
-    trochlea, posterior = y < _NOTCH_Y, (y > limit) | (z > _CONDYLE_END_Z)
-    central, posterior = ~trochlea & ~posterior, ~trochlea & posterior
+    behind = (y > limit) | (z > _CONDYLE_END_Z)
+    trochlea = y < _NOTCH_Y
+    central = ~trochlea & ~behind
+    posterior = ~trochlea & behind
     return {
         "TrF": trochlea,
         "cMF": central & medial,

@@ -1,111 +1,151 @@
-"""From surfaces to a row of numbers. Every mean is weighted by area."""
+"""From surfaces to a knee's numbers. Every mean is weighted by area."""
 
 from collections import defaultdict
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from chondra.arrays import Floats, Mask
+from chondra.arrays import Floats, Integers, Mask
+from chondra.findings import Finding, Severity
 from chondra.morphometry.columns import COMPARTMENTS, MEASURES
-from chondra.morphometry.knee import MeasuredKnee, Surface
+from chondra.morphometry.measured import MeasuredKnee, Surface
 from chondra.morphometry.mesh import Mesh
-from chondra.morphometry.regions import PLATES_OF, SUBREGIONS, WHOLE, plates_at, within
+from chondra.morphometry.plates import BONE_MISSING, CUT_OFF, CUT_OFF_MESSAGE
+from chondra.morphometry.regions import MENISCI, MENISCUS_OVER, SUBREGIONS, WHOLE, plates_at, regions_on, within
 from chondra.tissues import CARTILAGE_OF, Tissue
 from chondra.volume import bounding_box, transform_points
 
-_EXTREME_SHARE = 0.01
-_MOST_UNKNOWN_SHARE = 0.1
+_EXTREME_SHARE = 0.01  # of tAB, as in the OAI's readings
+_MOST_UNKNOWN_SHARE = 0.1  # With more of a region left out, its mean would be that of another region.
+_MM2_PER_CM2 = 100
+
+Quantities = dict[str, float]
 
 
-def knee_row(knee: MeasuredKnee) -> dict[str, Any]:
-    """Every column but ``case``."""
-    values: dict[str, dict[str, float]] = defaultdict(dict)
-    unmeasured = dict(knee.unmeasured)
+@dataclass(frozen=True)
+class Measures:
+    """A knee's ``values`` by column, and all its ``findings``, which explain each NaN."""
+
+    values: dict[str, float]
+    findings: tuple[Finding, ...]
+
+
+def knee_measures(knee: MeasuredKnee) -> Measures:
+    by_region: dict[str, Quantities] = defaultdict(dict)
+    findings = list(knee.findings)
     for bone, surface in knee.surfaces.items():
-        outer_areas = Mesh(surface.layer.outer, surface.layer.mesh.faces).areas
-        for plate in {WHOLE[bone], *PLATES_OF[bone]} - unmeasured.keys():
-            for region in (plate, *SUBREGIONS.get(plate, ())):
-                whole = region == WHOLE[bone] or surface.regions is None
-                chosen = surface.subchondral & (True if whole else within(np.asarray(surface.regions), region))
-                values[region] = _summary(surface, chosen, outer_areas)
-                if "ThCtAB_aMe" not in values[region]:
-                    unmeasured[region] = "the thickness could not be measured"
-                elif "ThCcAB_aMe" not in values[region] and region == plate:
-                    unmeasured[f"{plate}_ThCcAB"] = "no cartilage is left"
+        free_areas = Mesh(surface.layer.outer, surface.layer.mesh.faces).areas
+        for region, chosen in _measurable_regions(knee, bone, surface).items():
+            by_region[region] = _quantities(surface, chosen, free_areas)
+            findings += _undefined(region, by_region[region])
     for bone, cartilage in CARTILAGE_OF.items():
         # A volume needs no bone, so masks of cartilage alone still get theirs.
-        if unmeasured.get(WHOLE[bone], "") == f"no {bone.words} is labelled" or "VC" in values[WHOLE[bone]]:
-            values[WHOLE[bone]]["VC"] = np.count_nonzero(knee.labels.array == cartilage) * knee.labels.spacing.prod()
-    for name, (tibia, femur) in COMPARTMENTS.items():
-        for prefix in ("", "c"):
-            first, second = values[prefix + tibia], values[prefix + femur]
-            values[prefix + name] = {key: first[key] + second[key] for key in first.keys() & second.keys()}
-    row = {f"{region}_{quantity}": values[region].get(quantity, np.nan) for region, quantity in MEASURES}
-    menisci = _meniscal_volumes(knee, unmeasured)
-    reasons = [*knee.doubts, *_grouped(unmeasured, knee.doubts), *knee.remarks]
-    return {
-        "side": knee.side or "",
-        **row,
-        **menisci,
-        "femoral_extent": knee.extent_percent,
-        "reason": "; ".join(reasons),
-    }
+        obstacle = knee.obstacle(WHOLE[bone])
+        if by_region[WHOLE[bone]] or (obstacle and obstacle.code == BONE_MISSING):
+            voxels = np.count_nonzero(knee.labels.array == cartilage.value)
+            by_region[WHOLE[bone]]["VC"] = float(voxels * knee.labels.spacing.prod())
+    for compartment, (tibial, femoral) in COMPARTMENTS.items():
+        by_region[compartment] = _sum(by_region[tibial], by_region[femoral])
+        by_region[f"c{compartment}"] = _sum(by_region[f"c{tibial}"], by_region[f"c{femoral}"])
+    values = {f"{region}_{quantity}": by_region[region].get(quantity, np.nan) for region, quantity in MEASURES}
+    menisci = _meniscal_volumes(knee)
+    return Measures(values | menisci.values, (*findings, *menisci.findings))
 
 
-def _summary(surface: Surface, chosen: Mask, outer_areas: Floats) -> dict[str, float]:
-    layer, vertices = surface.layer, surface.voxels[1]
-    areas, known = layer.mesh.areas, chosen & np.isfinite(layer.thickness)
-    total, covered = areas[chosen].sum(), chosen & layer.covered
-    if not total or areas[known].sum() < (1 - _MOST_UNKNOWN_SHARE) * total:
+def _measurable_regions(knee: MeasuredKnee, bone: Tissue, surface: Surface) -> dict[str, Mask]:
+    """The vertices of each region's tAB."""
+    chosen = {}
+    for plate in regions_on(bone):
+        if knee.obstacle(plate):
+            continue
+        if plate == WHOLE[bone] or surface.regions is None:
+            chosen[plate] = surface.subchondral
+            continue
+        for region in (plate, *SUBREGIONS.get(plate, ())):
+            chosen[region] = surface.subchondral & within(surface.regions, region)
+    return chosen
+
+
+def _quantities(surface: Surface, chosen: Mask, free_areas: Floats) -> Quantities:
+    """Of the chosen vertices. Empty if too little of their thickness is known."""
+    layer = surface.layer
+    areas = layer.mesh.areas
+    total_mm2 = areas[chosen].sum()
+    known = chosen & np.isfinite(layer.thickness)
+    averaged = known if surface.uncompared is None else known & ~surface.uncompared
+    if not areas[averaged].sum() or areas[known].sum() < (1 - _MOST_UNKNOWN_SHARE) * total_mm2:
         return {}
-    volume = np.count_nonzero(chosen[vertices] & (vertices >= 0)) * surface.cartilage.spacing.prod()
-    thickness, weights = layer.thickness[known], areas[known]
+
+    vertices = surface.voxels[1]
+    volume_mm3 = np.count_nonzero(chosen[vertices] & (vertices >= 0)) * surface.cartilage.spacing.prod()
+    denuded_mm2 = areas[averaged & ~layer.covered].sum()
+    thickness = layer.thickness[averaged]
+    weights = areas[averaged]
     mean = np.average(thickness, weights=weights)
-    spread = np.sqrt(np.average((thickness - mean) ** 2, weights=weights))
-    denuded = areas[known & ~covered].sum()
+    deviation = np.sqrt(np.average((thickness - mean) ** 2, weights=weights))
     values = {
-        "VC": volume,
-        "tAB": total / 100,
-        "VCtAB": volume / total,
+        "VC": volume_mm3,
+        "tAB": total_mm2 / _MM2_PER_CM2,
+        "VCtAB": volume_mm3 / total_mm2,
         "ThCtAB_aMe": mean,
-        "AC": outer_areas[covered].sum() / 100,
-        "dABp": 100 * denuded / total,
-        "cAB": (total - denuded) / 100,
-        "ThCtAB_aMav": 0.0 - _lowest(-thickness, weights),
-        "ThCtAB_aMiv": _lowest(thickness, weights),
-        "ThCtAB_aSD": spread,
+        "AC": free_areas[chosen & layer.covered].sum() / _MM2_PER_CM2,
+        "dABp": 100 * denuded_mm2 / total_mm2,
+        "cAB": (total_mm2 - denuded_mm2) / _MM2_PER_CM2,
+        "ThCtAB_aMav": _mean_of_first(thickness, weights, np.argsort(-thickness)),
+        "ThCtAB_aMiv": _mean_of_first(thickness, weights, np.argsort(thickness)),
+        "ThCtAB_aSD": deviation,
     }
+    covered = averaged & layer.covered
     if covered.any():
-        over_covered = np.average(layer.thickness[covered], weights=areas[covered])
-        values |= {"ThCcAB_aMe": over_covered, "ThCtAB_aCV": 100 * spread / mean}
+        values["ThCcAB_aMe"] = np.average(layer.thickness[covered], weights=areas[covered])
+        values["ThCtAB_aCV"] = 100 * deviation / mean
     return {name: float(value) for name, value in values.items()}
 
 
-def _lowest(values: Floats, weights: Floats) -> float:
-    order = np.argsort(values)
-    counted = np.diff(np.minimum(np.cumsum(weights[order]), _EXTREME_SHARE * weights.sum()), prepend=0)
-    return float(np.average(values[order], weights=counted))
+def _mean_of_first(values: Floats, weights: Floats, order: Integers) -> float:
+    """The mean over the extreme share of the area, taking the vertices in this order."""
+    area_so_far = np.minimum(np.cumsum(weights[order]), _EXTREME_SHARE * weights.sum())
+    return float(np.average(values[order], weights=np.diff(area_so_far, prepend=0)))
 
 
-def _meniscal_volumes(knee: MeasuredKnee, unmeasured: dict[str, str]) -> dict[str, float]:
-    """Adds to ``unmeasured`` the reason for each NaN."""
-    volumes, mask = {"MM_volume": np.nan, "LM_volume": np.nan}, knee.labels.mask(Tissue.MENISCUS)
+def _undefined(region: str, quantities: Quantities) -> list[Finding]:
+    if not quantities:
+        return [Finding("thickness-unknown", Severity.UNMEASURED, "The thickness could not be measured.", (region,))]
+    is_subregion = any(region in parts for parts in SUBREGIONS.values())
+    if "ThCcAB_aMe" not in quantities and not is_subregion:
+        return [Finding("all-denuded", Severity.UNMEASURED, "No cartilage is left.", (f"{region}_ThCcAB",))]
+    return []
+
+
+def _sum(first: Quantities, second: Quantities) -> Quantities:
+    return {name: first[name] + second[name] for name in first.keys() & second.keys()}
+
+
+def _meniscal_volumes(knee: MeasuredKnee) -> Measures:
+    volumes = {f"{meniscus}_volume": np.nan for meniscus in MENISCI}
+    if knee.obstacle(MENISCI[0]):
+        return Measures(volumes, ())
+    mask = knee.labels.mask(Tissue.MENISCUS)
+    if not mask.array.any():
+        return Measures(volumes, (_unlabelled(MENISCI),))
+    if knee.pose is None or Tissue.TIBIA not in knee.pose.matrices:
+        return Measures(
+            volumes, (Finding("no-axes", Severity.UNMEASURED, "The tibia's axes were not found.", MENISCI),)
+        )
     mask = mask.cropped(bounding_box(mask.array))
-    matrix = knee.pose.matrices.get(Tissue.TIBIA) if knee.pose else None
-    if not mask.array.size or matrix is None:
-        unmeasured["menisci"] = "the tibia's axes were not found" if mask.array.size else "not labelled"
-        return volumes
-    places = transform_points(np.linalg.inv(matrix) @ mask.affine, np.argwhere(mask.array))
-    for plate, chosen in plates_at(places, Tissue.TIBIA, 0).items():
-        if "cut off" in unmeasured.get(plate, "") or not chosen.any():
-            unmeasured[f"{plate[0]}M"] = unmeasured[plate] if chosen.any() else "not labelled"
+    to_atlas = np.linalg.inv(knee.pose.matrices[Tissue.TIBIA])
+    places = transform_points(to_atlas @ mask.affine, np.argwhere(mask.array))
+    findings = []
+    for plate, chosen in plates_at(places, Tissue.TIBIA, knee.extent_percent).items():
+        meniscus = MENISCUS_OVER[plate]
+        if not chosen.any():
+            findings.append(_unlabelled((meniscus,)))
+        elif any(finding.code == CUT_OFF and plate in finding.regions for finding in knee.findings):
+            findings.append(Finding(CUT_OFF, Severity.UNMEASURED, CUT_OFF_MESSAGE, (meniscus,)))
         else:
-            volumes[f"{plate[0]}M_volume"] = float(chosen.sum() * mask.spacing.prod())
-    return volumes
+            volumes[f"{meniscus}_volume"] = float(chosen.sum() * mask.spacing.prod())
+    return Measures(volumes, tuple(findings))
 
 
-def _grouped(unmeasured: dict[str, str], already: list[str]) -> list[str]:
-    regions = defaultdict(list)
-    for region, reason in sorted(unmeasured.items()):
-        regions[reason].append(region)
-    return [f"{', '.join(names)}: {reason}" for reason, names in regions.items() if reason not in already]
+def _unlabelled(menisci: tuple[str, ...]) -> Finding:
+    return Finding("meniscus-missing", Severity.UNMEASURED, "The meniscus is not labelled.", menisci)

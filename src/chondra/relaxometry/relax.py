@@ -1,84 +1,171 @@
-"""Relaxometry of scan files."""
+"""Relaxation times of labelled cartilage."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Unpack, get_args
+from typing import get_args
 
 import pandas as pd
 
 from chondra.errors import InputError, concerning, one_of
+from chondra.findings import Finding, Severity, collected_findings, report
 from chondra.io.datasets import files_by_case
-from chondra.io.labels import is_croppable, read_stored_labels
-from chondra.io.options import Reading
+from chondra.io.labels import is_croppable, stored_labels
+from chondra.io.options import NiftiTransform, ReadOptions
 from chondra.io.output import check_output
 from chondra.io.protocol import Protocol, Relaxation
-from chondra.io.scans import read_acquisition, time_in_name
+from chondra.io.scans import read_acquisition
 from chondra.io.schemes import Scheme
+from chondra.io.sources import AnyPath, LabelSource, ScanSource, as_list, as_path, paths_among
 from chondra.io.tables import write_table
+from chondra.io.times import time_in_name
 from chondra.io.volumes import write_volume
-from chondra.morphometry.knee import FEMORAL_EXTENT_PERCENT, MeasuredKnee, measured_knees
-from chondra.relaxometry.carry import carried
+from chondra.morphometry.mask_checks import MISPLACED
+from chondra.morphometry.measure import checked_side
+from chondra.morphometry.measured import MeasuredKnee
+from chondra.morphometry.plates import measured_knees
+from chondra.morphometry.regions import FEMORAL_EXTENT_PERCENT, check_extent
+from chondra.morphometry.verdict import Row
+from chondra.relaxometry.carry import carried, in_place
 from chondra.relaxometry.mapping import RelaxationMap, relaxation_map
 from chondra.relaxometry.regional import COLUMNS, regional_rows
-from chondra.tissues import BONES, SIDES, Side
-from chondra.volume import LabelMap, Volume
+from chondra.tissues import Side
+from chondra.volume import Volume
 
 
 def relax(
-    scans: str | Path | Sequence[str | Path],
-    labels: str | Path,
-    output: str | Path | None = None,
+    scans: ScanSource | Iterable[ScanSource],
+    labels: LabelSource,
+    output: AnyPath | None = None,
     *,
     kind: Relaxation | None = None,
-    times_ms: Sequence[float] = (),
+    times: Sequence[float] | None = None,
     keep_first_echo: bool = False,
     longest_ms: float | None = None,
     repetition_ms: float | None = None,
     flip_deg: float | None = None,
-    spoiler: tuple[float, float] | None = None,
+    spoiler: Sequence[float] | None = None,
     side: Side | None = None,
     femoral_extent: float = FEMORAL_EXTENT_PERCENT,
     label_scheme: Scheme | None = None,
-    **reading: Unpack[Reading],
+    series: str | None = None,
+    orientation: str | None = None,
+    spacing: Sequence[float] | None = None,
+    nifti_transform: NiftiTransform | None = None,
 ) -> pd.DataFrame:
-    """A row for each region and layer. Labels that are not on the scan's grid are carried there by registration.
+    """Fit T2, T2* or T1rho, and average it over each region and layer of the cartilage.
 
-    ``scans`` is a DICOM scan, a 4D volume, or a volume for each time (or their folder). The other
-    settings take the place of what headers and file names state.
+    Parameters
+    ----------
+    scans : path or Volume, or a sequence of them
+        A DICOM scan, a 4D volume, a volume for each time, or a folder of those.
+    labels : path, LabelMap or Volume
+        Of this scan, or of another scan of the same knee, from which they are carried by registration.
+    output : path, optional
+        A folder for ``map.nii.gz``, in ms, and ``regions.csv``.
+    kind : {"t2", "t2star", "t1rho", "dess"}, optional
+        What to fit. By default it comes from the headers or file names, or else is ``"t2"``.
+    times : sequence of float, optional
+        The echo or spin-lock times in ms, in the order of the volumes. By default they come from the headers or
+        file names.
+    keep_first_echo : bool, default False
+        Fit the first of four or more spin echoes too, although it lacks the others' stimulated echoes.
+    longest_ms : float, optional
+        Longer times are taken for fluid and left out of the means. The default is 120, or 200 for T1rho.
+    repetition_ms : float, optional
+        The repetition time of a DESS scan, in ms.
+    flip_deg : float, optional
+        The flip angle of a DESS scan, in degrees.
+    spoiler : sequence of 2 floats, optional
+        The spoiler of a DESS scan: its area in G/cm × µs, and its duration in µs.
+    side : {"left", "right"}, optional
+        Decides what is medial. By default it comes from DICOM, or else from the anatomy.
+    femoral_extent : float, default 75
+        How far cMF and cLF reach from the notch to the condyles' posterior end, in percent. 60 is also usual.
+    label_scheme : str or dict, optional
+        What the labels' values mean, if they are not chondra's. See :func:`read_labels`.
+    series : str, optional
+        The DICOM series to use, as :func:`info` names it.
+    orientation : str, optional
+        Where the scans' axes really point, such as ``"PIL"``, if the header is wrong.
+    spacing : sequence of 3 floats, optional
+        The scans' true voxel size in mm, if the header is wrong.
+    nifti_transform : {"sform", "qform"}, optional
+        Which to trust if a NIfTI file's two transforms disagree.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each ``region`` and ``layer``, with ``mean_ms``, ``sd_ms`` and ``median_ms``, and the numbers of
+        ``voxels`` that were averaged and ``rejected``. ``reason`` explains each NaN and holds any doubt.
+
+    Raises
+    ------
+    InputError
+        If the times are unknown, or the labels are those of another knee.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import chondra
+    >>> labels = chondra.LabelMap(np.full((16, 16, 8), 2), np.eye(4))
+    >>> echoes = [chondra.Volume(np.full((16, 16, 8), np.exp(-time / 40)), np.eye(4)) for time in (10, 30, 50)]
+    >>> print(chondra.relax(echoes, labels, times=[10, 30, 50]).mean_ms[0].round(1))
+    40.0
     """
-    paths = [file for scan in ([scans] if isinstance(scans, str | Path) else scans) for file in _files(Path(scan))]
-    if not paths:
+    side = checked_side(side)
+    check_extent(femoral_extent)
+    given = _given_protocol(kind, times, repetition_ms, flip_deg, spoiler)
+    scan_options = ReadOptions(series=series, orientation=orientation, spacing=spacing, nifti_transform=nifti_transform)
+    label_options = ReadOptions(label_scheme=label_scheme, nifti_transform=nifti_transform)
+    given_scans: list[ScanSource] = as_list(scans)
+    sources = [source for scan in given_scans for source in _timed_volumes(scan)]
+    if not sources:
         raise InputError("no scan was given; name at least one")
+    if longest_ms is not None and not longest_ms > 0:
+        raise InputError(f"--longest-ms {longest_ms:g} would reject every voxel; give a positive time")
     if output is not None:
-        check_output(Path(output) / "map.nii.gz", [*paths, Path(labels)])
-    kind, side = kind and one_of(kind, get_args(Relaxation), "kind"), side and one_of(side, SIDES, "side")
-    acquisitions = [read_acquisition(path, reading) for path in paths]
-    first, stored = acquisitions[0], read_stored_labels(Path(labels), label_scheme, {})
+        for name in ("map.nii.gz", "regions.csv"):
+            check_output(Path(output) / name, paths_among([*sources, labels]))
+
+    with collected_findings() as reading:
+        acquisitions = [read_acquisition(source, scan_options) for source in sources]
+        stored = stored_labels(labels, label_options)
+    for finding in reading:
+        report(finding)
+    first = acquisitions[0]
     own = stored.on_grid(first.stored.grid, cropped=is_croppable(labels))
-    knees = measured_knees(
-        stored if own is None else LabelMap(own.array, first.scan.affine), side or first.side, femoral_extent
-    )
-    if not knees[0].labels.array.any():
-        raise InputError(f"{labels}: is empty; give labels with cartilage")
-    with concerning(paths[0]):
-        given = Protocol(tuple(times_ms), kind, repetition_ms, flip_deg, spoiler)
+    placed = stored if own is None else own.with_affine(first.scan.affine)
+    knees = measured_knees(placed, side or first.side, femoral_extent)
+    with concerning(labels):
+        _check_usable(knees)
+    with concerning(sources[0]):
         found = relaxation_map(acquisitions, given, keep_first_echo=keep_first_echo)
-        table = pd.DataFrame(rows_of(found, knees, own is not None, longest_ms), columns=COLUMNS)
-    if table.empty:
-        raise InputError(f"{labels}: holds no cartilage or meniscus; give labels that do")
+        rows = relaxation_rows(found, knees, reading, same_grid=own is not None, longest_ms=longest_ms)
+    with concerning(labels):
+        if not rows:
+            raise InputError("holds no cartilage or meniscus; give labels that do")
+
+    table = relaxation_table(rows)
     if output is not None:
-        write_relaxation(Volume(found.times.array, first.stored.affine), table, Path(output))
+        write_relaxation(found.times.with_affine(first.stored.affine), table, Path(output))
     return table
 
 
-def rows_of(
-    found: RelaxationMap, knees: list[MeasuredKnee], same_grid: bool, longest_ms: float | None = None
-) -> list[dict[str, Any]]:
-    rows = []
-    for knee in knees:
-        matrices = dict.fromkeys(BONES, knee.to_patient) if same_grid else carried(knee, found.anatomy)
-        rows += regional_rows(found, knee, matrices, longest_ms)
-    return rows
+def relaxation_rows(
+    found: RelaxationMap,
+    knees: list[MeasuredKnee],
+    findings: Sequence[Finding] = (),
+    *,
+    same_grid: bool,
+    longest_ms: float | None = None,
+) -> list[Row]:
+    placements = [in_place(knee) for knee in knees] if same_grid else carried(knees, found.anatomy)
+    pairs = zip(knees, placements, strict=True)
+    return [row for knee, placement in pairs for row in regional_rows(found, knee, placement, longest_ms, *findings)]
+
+
+def relaxation_table(rows: list[Row]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def write_relaxation(times: Volume, table: pd.DataFrame, folder: Path) -> None:
@@ -86,8 +173,33 @@ def write_relaxation(times: Volume, table: pd.DataFrame, folder: Path) -> None:
     write_table(table, folder / "regions.csv")
 
 
-def _files(path: Path) -> list[Path]:
-    timed = (
-        [file for file in files_by_case(path, "").values() if time_in_name(file) is not None] if path.is_dir() else []
+def _given_protocol(
+    kind: str | None,
+    times: Sequence[float] | None,
+    repetition_ms: float | None,
+    flip_deg: float | None,
+    spoiler: Sequence[float] | None,
+) -> Protocol:
+    if spoiler is not None and len(spoiler) != 2:
+        raise InputError("--spoiler is not two numbers; give its area and its duration")
+    return Protocol(
+        times_ms=() if times is None else tuple(times),
+        relaxation=None if kind is None else one_of(kind, get_args(Relaxation), "kind"),
+        repetition_ms=repetition_ms,
+        flip_deg=flip_deg,
+        spoiler=None if spoiler is None else (spoiler[0], spoiler[1]),
     )
-    return timed or [path]
+
+
+def _timed_volumes(source: ScanSource) -> list[ScanSource]:
+    """The volumes of a folder whose names give their times; or else the source itself."""
+    if isinstance(source, Volume) or not (folder := as_path(source)).is_dir():
+        return [source]
+    return [file for file in files_by_case(folder, "").values() if time_in_name(file) is not None] or [source]
+
+
+def _check_usable(knees: list[MeasuredKnee]) -> None:
+    """Refuse labels that are empty, or whose values mean other tissues."""
+    for finding in (finding for knee in knees for finding in knee.findings):
+        if finding.severity is Severity.FAILURE or finding.code == MISPLACED:
+            raise InputError(finding.message)

@@ -1,134 +1,261 @@
-"""A study: every case analysed, and the tables and index that gather them."""
+"""A study: every case analysed, every later visit compared with its first, and the tables that gather them."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Unpack, get_args
+from typing import get_args
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from chondra.errors import InputError, one_of
-from chondra.io.options import Reading
+from chondra.findings import note, report
+from chondra.io.options import NiftiTransform, ReadOptions
 from chondra.io.output import check_output
-from chondra.io.tables import write_table
-from chondra.io.viewers import write_itk_snap_labels
-from chondra.morphometry.columns import NUMERIC
-from chondra.morphometry.knee import FEMORAL_EXTENT_PERCENT, check_extent
-from chondra.morphometry.measure import write_measures
-from chondra.report.index import write_index
+from chondra.io.scans import read_acquisition
+from chondra.io.sources import AnyPath, ScanSource, as_list, as_path
+from chondra.io.volumes import write_volume
+from chondra.morphometry.measure import checked_side
+from chondra.morphometry.regions import FEMORAL_EXTENT_PERCENT, check_extent
+from chondra.morphometry.verdict import Row
 from chondra.segmentation.network.model import BUILT_IN_PATH
-from chondra.study.corrections import file_digest
-from chondra.study.inputs import Entry, find_entries
-from chondra.study.knee import Export, Settings, analyze_case, cached_model, failure, source_of
-from chondra.study.records import Record, read_record
-from chondra.study.visits import compare_pair, visit_pairs
-from chondra.study.workers import mapped
-from chondra.tissues import SIDES, Side
+from chondra.study import corrections, tables
+from chondra.study.case import analyze_case, failed_row, failure, source_of
+from chondra.study.edits import take_in_edits
+from chondra.study.inputs import Entry, find_inputs
+from chondra.study.records import file_digest, read_record
+from chondra.study.settings import Export, Settings
+from chondra.study.stages import cached_model
+from chondra.study.visits import Visit, compare_pair, remove_outdated_changes, visit_pairs
+from chondra.study.workers import Workers
+from chondra.tissues import Side
+from chondra.volume import LabelMap, Volume
 from chondra.work import progress
 
-COLUMNS = ["case", "side", *NUMERIC, "femoral_extent", "subject", "visit", "status", "reason"]
+_MOST_NAMES_SHOWN = 5
 
 
 def analyze(
-    scans: str | Path | Sequence[str | Path],
-    output: str | Path,
+    scans: ScanSource | Iterable[ScanSource],
+    output: AnyPath,
     *,
-    model: str | Path | None = None,
+    model: AnyPath | None = None,
     side: Side | None = None,
     femoral_extent: float = FEMORAL_EXTENT_PERCENT,
-    exports: Sequence[str] = (),
+    export: str | Iterable[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
-    simulated: bool = False,
-    **reading: Unpack[Reading],
+    series: str | None = None,
+    orientation: str | None = None,
+    spacing: Sequence[float] | None = None,
+    nifti_transform: NiftiTransform | None = None,
 ) -> pd.DataFrame:
-    """Segment, measure and report on scans, folder trees and CSV manifests. Returns ``measures.csv``.
+    """Segment, measure and report on one knee or a cohort.
 
-    A scan that fails gets a row with the status ``failed``. A rerun skips what is finished and unchanged.
-    ``simulated`` marks the reports as those of simulated knees.
+    A rerun into the same folder takes in edited labels, and repeats only the work that a change has outdated.
+    What it has to say of corrections and skipped files goes to the ``chondra`` logger.
+
+    Parameters
+    ----------
+    scans : path or Volume, or a sequence of them
+        Scans, folder trees and CSV manifests, in any mix. A volume in memory becomes a case called ``knee``.
+    output : path
+        The study's folder. It gets ``measures.csv``, ``index.html``, and a folder for each case.
+    model : path, optional
+        A model that :func:`train` wrote. By default, the built-in network.
+    side : {"left", "right"}, optional
+        The side of every knee. By default it comes from the manifest, DICOM or the anatomy.
+    femoral_extent : float, default 75
+        How far cMF and cLF reach from the notch to the condyles' posterior end, in percent. 60 is also usual.
+    export : {"maps", "slicer", "dicom-seg"}, or a sequence of them, optional
+        More files for each case: meshes and thickness maps, a 3D Slicer segmentation, or a DICOM SEG.
+    workers : int, optional
+        How many cases to analyse at once. By default, as many as the cores and the memory allow.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then analyse the cases.
+    series : str, optional
+        The DICOM series to use in every exam, as :func:`info` names it.
+    orientation : str, optional
+        Where the arrays' axes really point, such as ``"PIL"``, if the headers are wrong.
+    spacing : sequence of 3 floats, optional
+        The true voxel size in mm, if the headers are wrong.
+    nifti_transform : {"sform", "qform"}, optional
+        Which to trust if a NIfTI file's two transforms disagree.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table of ``measures.csv``: the columns and units of :func:`measure`, with ``subject``, ``visit`` and
+        ``months``. A scan that fails gets a row with the status ``failed``. The table's ``attrs["failures"]`` has
+        a message for each such scan, and for each knee whose visits could not be compared.
+
+    Raises
+    ------
+    InputError
+        If an option is wrong, no scan is found, or another run is using the folder.
+
+    Examples
+    --------
+    >>> import chondra
+    >>> scan = chondra.simulate_knee("dess", seed=1, side="right", pixel_mm=0.8, slice_mm=2).scan
+    >>> print(chondra.analyze(scan, "study")[["case", "side"]])
+       case   side
+    0  knee  right
     """
-    inputs, output = (
-        [Path(scan).absolute() for scan in ([scans] if isinstance(scans, str | Path) else scans)],
-        Path(output).absolute(),
-    )
     check_extent(femoral_extent)
-    for name in ("measures.csv", "change.csv", "relaxation.csv"):
+    exports = [export] if isinstance(export, str) else export
+    settings = Settings(
+        output=as_path(output).absolute(),
+        model=None if model is None else as_path(model).absolute(),
+        model_digest=file_digest(Path(model or BUILT_IN_PATH)),
+        femoral_extent=float(femoral_extent),
+        side=checked_side(side),
+        exports=tuple(sorted({one_of(name, get_args(Export), "export") for name in exports})),
+        reading=ReadOptions(series=series, orientation=orientation, spacing=spacing, nifti_transform=nifti_transform),
+    )
+    with _on_disk(as_list(scans), settings) as inputs:
+        return run_study(inputs, settings, Workers(workers, scheduler))
+
+
+def run_study(inputs: list[Path], settings: Settings, workers: Workers) -> pd.DataFrame:
+    output = settings.output
+    for name in tables.TABLE_NAMES:
         check_output(output / name, inputs)
     if len(inputs) == 1 and not inputs[0].exists():
-        raise InputError(f"{inputs[0]}: no such file or folder; check the path")
-    settings = Settings(
-        output,
-        None if model is None else Path(model).absolute(),
-        file_digest(Path(model or BUILT_IN_PATH)),
-        femoral_extent,
-        side and one_of(side, SIDES, "side"),
-        tuple(sorted({one_of(name, get_args(Export), "export") for name in exports})),
-        Reading(**{name: value for name, value in reading.items() if value is not None}),  # type: ignore[typeddict-item]
-        simulated,
-    )
-    cached_model(settings.model, settings.model_digest)  # a bad model is one mistake, not one for every case
-    entries = find_entries(inputs, output)
-    taken = {entry.folder for entry in entries}
-    entries = [_apart_from_earlier_runs(entry, output, taken) for entry in entries]
-    records: dict[int, Record] = {}
-    try:
-        results = mapped(partial(analyze_case, settings=settings), entries, workers, scheduler)
-        for index, result in progress(results, "Analysing", len(entries)):
-            records[index] = failure(entries[index], settings, result) if isinstance(result, str) else result
-    finally:
-        # After an interruption, the tables still hold every knee that this run finished.
-        cases = [(entries[index], records[index]) for index in sorted(records)]
-        table = _gathered(cases, output) if cases else pd.DataFrame()
-    _compare_visits(cases, settings, workers, scheduler)
+        raise InputError("no such file or folder; check the path", inputs[0])
+    cached_model(settings.model, settings.model_digest)  # A bad model is one mistake, not one for every case.
+    found = find_inputs(inputs, output)
+
+    with _only_run_in(output):
+        entries = _apart_from_earlier_runs(found.entries, output)
+        unusable_edits = take_in_edits(output, {entry.folder for entry in entries})
+        settings = _with_corrections(settings, entries)
+        finished: dict[str, Visit] = {}
+        try:
+            for case in _analysed(entries, unusable_edits, settings, workers):
+                finished[case.entry.folder] = case
+        finally:
+            # After an interruption, the tables still hold every knee that this run finished.
+            cases = [finished[entry.folder] for entry in entries if entry.folder in finished]
+            table = tables.write_cases(cases, found.skipped, inputs, output) if cases else pd.DataFrame()
+        changes = _compared(cases, settings, workers)
+
+    _tell_of_unused_corrections(settings, cases)
+    if found.skipped:
+        note(
+            "skipped", f"Files or folders that look like scans but are no case: {len(found.skipped)}; see skipped.csv."
+        )
+    rows = [row | tables.case_columns(case.entry) for case in cases for row in case.record.rows] + changes
+    table.attrs["failures"] = [f"{row['case']}: {row['reason']}" for row in rows if row["status"] == "failed"]
     return table
 
 
-def _apart_from_earlier_runs(entry: Entry, output: Path, taken: set[str]) -> Entry:
-    """Under another name if an earlier run gave this one to a different file with different contents."""
-    trial, number = entry, 1
-    with suppress(InputError, OSError):
-        while not entry.named and (
-            (
-                (earlier := read_record(output / trial.folder)).source not in ("", source_of(entry))
-                and earlier.input != entry.digest()
-            )
-            or (trial is not entry and trial.folder in taken)
-        ):
+@contextmanager
+def _on_disk(sources: list[ScanSource], settings: Settings) -> Iterator[list[Path]]:
+    """A path for each source. Volumes in memory get temporary files in the study's folder, which workers can reach."""
+    volumes = [source for source in sources if isinstance(source, Volume | LabelMap)]
+    if not volumes:
+        yield [as_path(source).absolute() for source in sources]
+        return
+    for volume in volumes:
+        read_acquisition(volume, settings.reading)  # Refuse a label map, or a wrong option, before writing anything.
+    check_output(settings.output / tables.TABLE_NAMES[0])
+    settings.output.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".scans-", dir=settings.output) as folder:
+        paths = []
+        for number, source in enumerate(sources, 1):
+            if isinstance(source, Volume):
+                paths.append(Path(folder) / ("knee.nii" if len(volumes) == 1 else f"knee_{number}.nii"))
+                write_volume(source, paths[-1])
+            else:
+                paths.append(as_path(source).absolute())
+        yield paths
+
+
+@contextmanager
+def _only_run_in(output: Path) -> Iterator[None]:
+    """The operating system holds the lock, so a run that is killed leaves none behind."""
+    output.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(output / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise InputError("another run is using this study; wait for it to end", output) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _apart_from_earlier_runs(entries: list[Entry], output: Path) -> list[Entry]:
+    """A case gets a number if an earlier run gave its name to a different file with different contents."""
+    taken = {entry.folder for entry in entries}
+    renamed = []
+    for entry in entries:
+        trial, number = entry, 1
+        while not entry.named and (_holds_another(trial, output) or (trial is not entry and trial.folder in taken)):
             number += 1
             trial = replace(entry, name=f"{entry.name}_{number}", subject=f"{entry.subject}_{number}")
-    taken.add(trial.folder)
-    return trial
+        taken.add(trial.folder)
+        renamed.append(trial)
+    return renamed
 
 
-def _named(entry: Entry) -> dict[str, str]:
-    return {"case": entry.name, "subject": entry.subject, "visit": entry.visit}
+def _holds_another(entry: Entry, output: Path) -> bool:
+    earlier = read_record(output / entry.folder)
+    with suppress(InputError, OSError):  # The case itself will say what is wrong with its files.
+        return earlier.source not in ("", source_of(entry)) and earlier.input != entry.digest()
+    return False
 
 
-def _gathered(cases: list[tuple[Entry, Record]], output: Path) -> pd.DataFrame:
-    table = pd.DataFrame([row | _named(entry) for entry, record in cases for row in record.rows], columns=COLUMNS)
-    write_measures(table, output / "measures.csv")
-    if relaxation := [{"case": entry.name} | row for entry, record in cases for row in record.relaxation]:
-        from chondra.relaxometry import regional
-
-        write_table(pd.DataFrame(relaxation, columns=["case", *regional.COLUMNS]), output / "relaxation.csv")
-    write_itk_snap_labels(output / "itk-snap-labels.txt")
-    write_index(table, [entry.folder for entry, record in cases for _ in record.rows], output / "index.html")
-    return table
+def _with_corrections(settings: Settings, entries: list[Entry]) -> Settings:
+    stored = corrections.stored_corrections(settings.output / corrections.FOLDER_NAME)
+    names = {correction.name for correction in stored}
+    namesakes = {entry.folder: entry for entry in entries if entry.folder in names}
+    return replace(settings, corrections=tuple(stored), namesakes=namesakes)
 
 
-def _compare_visits(
-    cases: list[tuple[Entry, Record]], settings: Settings, workers: int | None, scheduler: str | None
-) -> None:
-    if not (pairs := visit_pairs(cases)):
-        return
-    results = mapped(partial(compare_pair, settings=settings), pairs, workers, scheduler)
+def _analysed(
+    entries: list[Entry], unusable_edits: dict[str, InputError], settings: Settings, workers: Workers
+) -> Iterator[Visit]:
+    """Each case as it finishes."""
+    for entry in entries:
+        if entry.folder in unusable_edits:
+            yield Visit(entry, failure(entry, settings, unusable_edits[entry.folder].cause).record)
+    usable = [entry for entry in entries if entry.folder not in unusable_edits]
+    results = workers.mapped(partial(analyze_case, settings=settings), usable)
+    for index, result in progress(results, "Analysing", len(usable)):
+        outcome = failure(usable[index], settings, result) if isinstance(result, str) else result
+        for finding in outcome.news:
+            report(finding)
+        yield Visit(usable[index], outcome.record)
+
+
+def _compared(cases: list[Visit], settings: Settings, workers: Workers) -> list[Row]:
+    """The rows of ``change.csv``, which is written if there are any."""
+    pairs, unordered = visit_pairs(cases)
+    remove_outdated_changes(settings.output, cases, pairs)
+    results = workers.mapped(partial(compare_pair, settings=settings), pairs)
     rows = []
     for index, result in sorted(progress(results, "Comparing visits", len(pairs)), key=lambda found: found[0]):
-        (baseline, before), (followup, after) = pairs[index]
-        doubtful = any(row["status"] != "ok" for row in (*before.rows, *after.rows))
-        for row in [{"reason": result}] if isinstance(result, str) else result.rows:
-            status = "failed" if "side" not in row else "check" if doubtful else "ok"
-            rows.append(row | _named(followup) | {"baseline": baseline.name, "status": status})
-    write_measures(pd.DataFrame(rows, columns=[*COLUMNS, "baseline"]), settings.output / "change.csv")
+        pair = pairs[index]
+        own = [{"side": side} | failed_row(result) for side in pair.sides] if isinstance(result, str) else result
+        rows += [row | tables.case_columns(pair.followup.entry) | {"baseline": pair.baseline.entry.name} for row in own]
+    for knee in unordered:
+        row = {"side": knee.side, "baseline": ""} | failed_row(knee.cause)
+        rows.append(row | tables.case_columns(knee.visits[-1].entry))
+    if rows:
+        tables.write_changes(rows, settings.output)
+    return rows
+
+
+def _tell_of_unused_corrections(settings: Settings, cases: list[Visit]) -> None:
+    used = {case.record.correction if case.record.key else case.entry.folder for case in cases}
+    unused = sorted(correction.labels.name for correction in settings.corrections if correction.name not in used)
+    if unused:
+        shown = ", ".join(unused[:_MOST_NAMES_SHOWN])
+        others = f" and {len(unused) - _MOST_NAMES_SHOWN} more" if len(unused) > _MOST_NAMES_SHOWN else ""
+        note("correction-unused", f"These corrections have no scan in this run, and are kept unused: {shown}{others}.")

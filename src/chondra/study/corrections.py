@@ -1,64 +1,165 @@
-"""Corrected labels. They live in a folder of their own, with their scans, as a data set for ``train``."""
+"""Corrected labels. They live in a folder of their own, with their scans, as a data set for ``train``.
+
+A correction belongs to its scan's content. Its name only tells the files apart: ``scan-NAME.json`` says which scan
+``labels-NAME.nii.gz`` is of, so it is found again whatever its case is called.
+"""
 
 import hashlib
-from dataclasses import dataclass
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from chondra.errors import InputError
-from chondra.io.labels import read_stored_labels
+from chondra.io.labels import stored_labels
+from chondra.io.output import atomic, write_text
 from chondra.io.volumes import read_volume_file, write_volume
+from chondra.study.records import file_digest, read_record
 from chondra.volume import LabelMap, Volume
 
-
-def file_digest(path: Path) -> str:
-    """Empty if there is no such file."""
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
+FOLDER_NAME = "corrections"
+_FORMAT = 1
 
 
-def move_aside(path: Path) -> None:
-    """Keep a file that is about to be replaced, under a name made from its contents."""
-    path.replace(path.with_name(f"earlier-{file_digest(path)[:8]}-{path.name}"))
+@dataclass(frozen=True)
+class ScanIdentity:
+    """Two digests of a scan, of which either may be unknown and empty.
+
+    That of the voxels outlasts a change of file format. That of the files outlasts a release that reads them
+    differently, but the series of one exam share it.
+    """
+
+    voxels: str = ""
+    files: str = ""
+
+    def same_voxels(self, other: "ScanIdentity") -> bool:
+        return bool(self.voxels) and self.voxels == other.voxels
+
+    def may_be(self, other: "ScanIdentity") -> bool:
+        return self.same_voxels(other) or (bool(self.files) and self.files == other.files)
+
+
+def voxel_digest(scan: Volume) -> str:
+    """The same for the same values in any format, number type or storage order.
+
+    Sums of the values' bits along two axes are exact, and far quicker to take than a reordered copy is to hash.
+    """
+    bits = scan.reordered_like(np.eye(4)).array.astype(np.float32, copy=False).view(np.uint32)
+    sums = (np.ascontiguousarray(bits.sum(axis, np.uint64), "<u8").tobytes() for axis in (0, 2))
+    return hashlib.sha256(b"".join([str(bits.shape).encode(), *sums])).hexdigest()
 
 
 @dataclass(frozen=True)
 class Correction:
+    """``model`` is the digest of the model whose labels were corrected, if that is known."""
+
     folder: Path
-    case: str
+    name: str
+    scan: ScanIdentity = ScanIdentity()
+    model: str = ""
 
     @property
     def labels(self) -> Path:
-        return self.folder / f"labels-{self.case}.nii.gz"
+        return self.folder / f"labels-{self.name}.nii.gz"
 
     @property
     def image(self) -> Path:
-        return self.folder / f"image-{self.case}.nii.gz"
+        return self.folder / f"image-{self.name}.nii.gz"
 
-    def read(self, scan: Volume) -> LabelMap | None:
-        """On the scan's grid, if there is a correction."""
-        if not self.labels.is_file():
+    @property
+    def identity_file(self) -> Path:
+        return self.folder / f"scan-{self.name}.json"
+
+    def may_correct(self, case: str, scan: ScanIdentity) -> bool:
+        """Labels that were put here by hand know no scan yet, and go by their name."""
+        return self.scan.may_be(scan) or (self.scan == ScanIdentity() and self.name == case)
+
+    def read(self, scan: Volume, identity: ScanIdentity) -> LabelMap | None:
+        """On the grid of a scan that it may correct. None if that turns out to be another series of the same files."""
+        try:
+            stored = stored_labels(self.labels)
+        except InputError as error:
+            raise InputError(f"its correction {error.cause}", self.labels) from error
+        if (labels := stored.on_grid(scan.grid)) is not None:
+            return labels
+        if self.scan.files and not self.scan.same_voxels(identity):
             return None
-        if (labels := read_stored_labels(self.labels, None, {}).on_grid(scan.grid)) is None:
-            raise InputError(f"{self.labels}: is not on its scan's grid; save it on that grid, or move it away")
-        self._pair_with(scan)
-        return labels
+        if self.image.is_file() and stored.on_grid(_read_image(self.image).grid) is not None:
+            # The same voxels under a header that has since been mended or anonymised.
+            return LabelMap.from_upright(stored.reordered_like(np.eye(4)).array, scan)
+        raise InputError("its correction is not on the scan's grid; save it on that grid, or move it away", self.labels)
 
-    def save(self, scan: Volume, labels: LabelMap) -> None:
-        self._pair_with(scan)
-        write_volume(labels, self.labels)
+    def save(self, labels: LabelMap) -> None:
+        """The version that this replaces is kept under another name."""
+        self._save_identity()
+        if self.labels.is_file():
+            keep_copy(self.labels, self.folder)
+        write_volume(labels.with_origin("corrected"), self.labels)
 
-    def adopt(self, edited: Path) -> None:
-        """Take in labels that were edited in place. An earlier correction is kept under another name."""
-        self.folder.mkdir(exist_ok=True)
-        if self.labels.exists():
-            move_aside(self.labels)
-        edited.replace(self.labels)
+    def pair_with(self, scan: Volume, identity: ScanIdentity) -> None:
+        """Keep a copy of the scan beside the labels, and remember whatever was not yet known of it."""
+        known = ScanIdentity(self.scan.voxels or identity.voxels, self.scan.files or identity.files)
+        if known != self.scan or not self.image.exists():
+            if not self.image.exists():
+                write_volume(scan, self.image)
+            replace(self, scan=known)._save_identity()
 
-    def _pair_with(self, scan: Volume) -> None:
-        if not self.image.exists():
-            write_volume(scan, self.image)
-            return
-        kept = read_volume_file(self.image).volumes[0].reordered_like(scan.affine)
-        if not np.array_equal(kept.array, scan.array, equal_nan=True):
-            raise InputError(f"{self.labels}: corrects another scan of this name; move it and its image away")
+    def _save_identity(self) -> None:
+        stored = {"format": _FORMAT, **asdict(self.scan), "image": file_digest(self.image), "model": self.model}
+        write_text(json.dumps(stored), self.identity_file)
+
+
+def keep_copy(path: Path, folder: Path) -> None:
+    """Of a file that is about to be replaced, under a name made from its contents."""
+    with atomic(folder / f"earlier-{file_digest(path)[:8]}-{path.name}") as scratch:
+        scratch.write_bytes(path.read_bytes())
+
+
+def stored_corrections(folder: Path) -> list[Correction]:
+    """Every correction in a folder, the newest first."""
+    paths = sorted(folder.glob("labels-*.nii.gz"), key=lambda path: -path.stat().st_mtime_ns)
+    return [_opened(folder, path.name.removeprefix("labels-").removesuffix(".nii.gz")) for path in paths]
+
+
+def likely_corrections(corrections: Iterable[Correction], case: str, scan: ScanIdentity) -> list[Correction]:
+    """Those that may be of this scan. One that bears the case's own name comes first."""
+    likely = [correction for correction in corrections if correction.may_correct(case, scan)]
+    return sorted(likely, key=lambda correction: correction.name != case)
+
+
+def new_correction(folder: Path, case: str, scan: ScanIdentity, model: str) -> Correction:
+    """Named after the case, with a number if another scan's correction has that name."""
+    for number in count(1):
+        earlier = _opened(folder, case if number == 1 else f"{case}_{number}")
+        if not earlier.labels.exists() and (not earlier.image.exists() or earlier.scan.same_voxels(scan)):
+            break
+    return Correction(folder, earlier.name, scan, model)
+
+
+def _opened(folder: Path, name: str) -> Correction:
+    correction = Correction(folder, name)
+    identified_image = ""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        stored = json.loads(correction.identity_file.read_bytes())
+        correction = Correction(folder, name, ScanIdentity(stored["voxels"], stored["files"]), stored["model"])
+        identified_image = stored["image"]
+    if file_digest(correction.image) in ("", identified_image):
+        return correction
+    # Release 0.2.0 wrote no identity, and a user may bring in a pair from elsewhere: the image then says what it is.
+    try:
+        voxels = voxel_digest(_read_image(correction.image))
+    except InputError:
+        return correction
+    record = read_record(folder.parent / name)
+    files = record.input if record.voxels in ("", voxels) else ""
+    correction = Correction(folder, name, ScanIdentity(voxels, files))
+    correction._save_identity()
+    return correction
+
+
+def _read_image(path: Path) -> Volume:
+    return read_volume_file(path).volumes[0]

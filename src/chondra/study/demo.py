@@ -1,17 +1,43 @@
 """A first run that needs no data."""
 
-from pathlib import Path
-
 import pandas as pd
 
+from chondra.io.output import atomic
+from chondra.io.sources import AnyPath, as_path
 from chondra.io.volumes import write_volume
+from chondra.morphometry.regions import FEMORAL_EXTENT_PERCENT
+from chondra.segmentation.network.model import BUILT_IN_PATH
 from chondra.simulation.dataset import simulate_knee
-from chondra.study.cohort import analyze
+from chondra.study.cohort import run_study
+from chondra.study.records import file_digest
+from chondra.study.settings import Settings
+from chondra.study.workers import Workers
 
 
-def demo(output: str | Path = "chondra-demo") -> pd.DataFrame:
-    """Simulate a knee with osteoarthritis and analyse it. The scan and its true labels go into ``simulation``."""
-    knee, folder = simulate_knee("dess", seed=3, severity=0.6), Path(output) / "simulation"
-    write_volume(knee.scan, folder / "image-simulated.nii.gz")
-    write_volume(knee.labels, folder / "labels-simulated.nii.gz")
-    return analyze(folder / "image-simulated.nii.gz", output, simulated=True)
+def demo(output: AnyPath = "chondra-demo") -> pd.DataFrame:
+    """Simulate a knee with osteoarthritis, and analyse it.
+
+    Parameters
+    ----------
+    output : path, default "chondra-demo"
+        The study's folder. The report is ``simulated/report.html``, and the scan and its true labels go into
+        ``simulation``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row, as :func:`analyze` gives it.
+
+    Examples
+    --------
+    >>> import chondra
+    >>> table = chondra.demo("chondra-demo")  # doctest: +SKIP
+    """
+    output = as_path(output).absolute()
+    knee = simulate_knee("dess", seed=3, severity=0.6)
+    scan = output / "simulation" / "image-simulated.nii.gz"
+    with atomic(scan, may_replace_scan=True) as scratch:  # that of an earlier demo
+        write_volume(knee.scan, scratch)
+    write_volume(knee.labels, scan.with_name("labels-simulated.nii.gz"))
+    settings = Settings(output, None, file_digest(BUILT_IN_PATH), FEMORAL_EXTENT_PERCENT, simulated=True)
+    return run_study([scan], settings, Workers())

@@ -1,40 +1,66 @@
-"""What each case's folder remembers, so that a rerun skips finished work."""
+"""What each case's folder remembers, so that a rerun skips finished work and notices edits."""
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from chondra.errors import InputError
+from chondra.findings import Finding, Severity
 from chondra.io.output import write_text
+from chondra.tissues import Side
 
-Row = dict[str, Any]
+RECORD_NAME = "record.json"
+_FORMAT = 2  # Format 1 has the fields up to ``files``.
 
 
 @dataclass(frozen=True)
 class Record:
-    """``key`` is a digest of all that the result depends on. It is empty after a failure, which is tried again."""
+    """It holds digests in place of paths and tags, because those can identify a patient."""
 
-    key: str = ""
-    rows: list[Row] = field(default_factory=list)
-    relaxation: list[Row] = field(default_factory=list)
-    source: str = ""  # digests of the scan's path, of its contents, and of the labels as they were written
-    input: str = ""
-    labels: str = ""
-    files: list[str] = field(default_factory=list)
+    key: str = ""  # of all that the results depend on; empty while they are unfinished, so that they are made again
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    relaxation: list[dict[str, Any]] = field(default_factory=list)
+    source: str = ""  # of the scan's path
+    input: str = ""  # of its files
+    labels: str = ""  # of labels.nii.gz as it was written
+    files: list[str] = field(default_factory=list)  # the results, within the folder
+    voxels: str = ""  # of the scan's voxels
+    slicer: str = ""  # of labels.seg.nrrd as it was written
+    segment_key: str = ""  # of all that the model's labels depend on
+    segment_findings: list[Finding] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)  # from before the knee was measured
+    correction: str = ""  # the name of the one that was measured
+    model: str = ""  # of the model that first drew the labels; empty if that is unknown
+    side: Side | None = None  # as it was given
+    protocol: dict[str, str | float] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
-        write_text(json.dumps({"format": 1} | asdict(self)), folder / "record.json")
+        write_text(json.dumps({"format": _FORMAT} | asdict(self)), folder / RECORD_NAME)
 
 
 def read_record(folder: Path) -> Record:
     """An empty record if there is no usable one."""
     try:
-        stored = json.loads((folder / "record.json").read_bytes())
-        return Record(**{name: stored[name] for name in asdict(Record())})
+        stored = json.loads((folder / RECORD_NAME).read_bytes())
+        if stored["format"] > _FORMAT:
+            raise InputError("was written by a newer chondra; upgrade chondra to open this study", folder)
+        for name in ("findings", "segment_findings"):
+            stored[name] = [_finding(**finding) for finding in stored.get(name, ())]
+        return Record(**{one.name: stored[one.name] for one in fields(Record) if one.name in stored})
     except (OSError, ValueError, KeyError, TypeError):
         return Record()
 
 
+def _finding(code: str, severity: str, message: str, regions: list[str]) -> Finding:
+    return Finding(code, Severity(severity), message, tuple(regions))
+
+
 def digest_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    """Empty if there is no such file."""
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""

@@ -1,72 +1,191 @@
-"""Change between each subject's visits in a cohort."""
+"""Change between each subject's visits in a study."""
 
-import re
+import datetime
 from collections import defaultdict
-from importlib.metadata import version
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
-from chondra.errors import InputError
-from chondra.io.labels import read_labels
-from chondra.morphometry.change import change
-from chondra.study.corrections import Correction
+import pandas as pd
+
+from chondra import __version__
+from chondra.findings import Finding, Severity
+from chondra.io.labels import load_labels
+from chondra.io.options import ReadOptions
+from chondra.morphometry.change import change_rows, write_change
+from chondra.morphometry.columns import COLUMNS
+from chondra.morphometry.comparison import compare_visits
+from chondra.morphometry.plates import measured_knees
+from chondra.morphometry.verdict import Row
+from chondra.study.case import cause_of, failed_row
+from chondra.study.case_folder import CaseFolder
 from chondra.study.inputs import Entry
-from chondra.study.knee import Settings
-from chondra.study.records import Record, digest_of, read_record
+from chondra.study.protocols import differences
+from chondra.study.records import RECORD_NAME, Record, digest_of, read_record
+from chondra.study.settings import Settings
+from chondra.study.stages import findings_of_side
+from chondra.study.visit_names import VisitNames, sign
+from chondra.tissues import Side
 
-Visit = tuple[Entry, Record]
-
-
-def visit_pairs(cases: list[Visit]) -> list[tuple[Visit, Visit]]:
-    """(baseline, follow-up) for each later visit of each knee."""
-    knees = defaultdict(list)
-    for entry, record in cases:
-        for side in {row["side"] for row in record.rows if row["status"] != "failed" and entry.visit}:
-            knees[entry.subject, side].append((entry, record))
-    pairs: dict[tuple[Entry, Entry], tuple[Visit, Visit]] = {}
-    for visits in knees.values():
-        first, *later = sorted(visits, key=lambda visit: visit_order(visit[0].visit))
-        pairs |= {(first[0], one[0]): (first, one) for one in later if one[0].visit != first[0].visit}
-    return list(pairs.values())
+_FOLDER_PREFIX = "change-from-"
+_RESULT_PATTERNS = (RECORD_NAME, "change.*", "visits.*", "*change-flat.*", "*.ply", "*.stl")
+_OTHER_MODEL = Finding("other-model", Severity.DOUBT, "The visits' labels were not first drawn by the same model.")
+_ONE_CORRECTED = Finding("one-corrected", Severity.NOTE, "Only one of the two visits was corrected.")
+_VISIT_FAILED = Finding("visit-failed", Severity.NOTE, "Another scan of this subject failed, and is left out.")
 
 
-def visit_order(visit: str) -> list[float]:
-    """By the numbers in the name. A baseline comes first, and names without numbers keep their order.
+@dataclass(frozen=True, eq=False)
+class Visit:
+    entry: Entry
+    record: Record
 
-    >>> sorted(["12m", "post", "6m", "Baseline"], key=visit_order)
-    ['Baseline', '6m', '12m', 'post']
-    """
-    if re.fullmatch(r"base(line)?|bl|pre|before", visit, re.IGNORECASE):
-        return []
-    return [float(number) for number in re.findall(r"\d+", visit)] or [float("inf")]
+    @cached_property
+    def date(self) -> datetime.date | None:
+        return self.entry.date()
 
 
-def compare_pair(pair: tuple[Visit, Visit], settings: Settings) -> Record:
-    folder = settings.output / pair[1][0].folder / f"change-from-{pair[0][0].folder}"
-    key = digest_of(version("chondra"), [record.key for _, record in pair])
-    if (earlier := read_record(folder)).key == key:
-        return earlier
+@dataclass(frozen=True)
+class Pair:
+    """A later visit and its baseline. Scans of both knees can make one pair for both ``sides``."""
+
+    baseline: Visit
+    followup: Visit
+    sides: tuple[Side, ...]
+    findings: tuple[Finding, ...]
+
+    def folder(self, study: Path) -> Path:
+        return study / self.followup.entry.folder / f"{_FOLDER_PREFIX}{self.baseline.entry.folder}"
+
+
+@dataclass(frozen=True)
+class Unordered:
+    """The visits of a knee, of which none is known to be the first."""
+
+    visits: list[Visit]
+    side: Side
+
+    @property
+    def cause(self) -> str:
+        names = ", ".join(dict.fromkeys(f"'{visit.entry.visit or visit.entry.name}'" for visit in self.visits))
+        return f"the order of the visits {names} is ambiguous; give each its time in a manifest column 'months'"
+
+
+def visit_pairs(visits: list[Visit]) -> tuple[list[Pair], list[Unordered]]:
+    """Each later visit of each knee with that knee's first, and the knees whose first is unknown."""
+    names = VisitNames(visit.entry.visit for visit in visits)
+    knees: dict[tuple[str, Side], list[Visit]] = defaultdict(list)
+    incomplete = set()
+    for visit in visits:
+        for row in visit.record.rows:
+            if row["status"] == "failed":
+                incomplete.add(visit.entry.subject)
+            elif visit not in knees[visit.entry.subject, row["side"]]:
+                knees[visit.entry.subject, row["side"]].append(visit)
+
+    sides: dict[tuple[Visit, Visit], list[Side]] = defaultdict(list)
+    unordered = []
+    for (_, side), scans in knees.items():
+        timed = [visit for visit in scans if len(scans) > 1 and _has_time(visit)]
+        firsts = [one for one in timed if all(_order(one, other, names) in (-1, 0) for other in timed)]
+        if timed and not firsts:
+            unordered.append(Unordered(timed, side))
+            continue
+        for followup in timed:
+            if _order(firsts[0], followup, names) == -1:
+                # Of several scans at the first visit, the one that is most like the follow-up's.
+                baseline = min(firsts, key=lambda first: len(_protocol_differences(first, followup)))
+                sides[baseline, followup].append(side)
+    pairs = [
+        Pair(*pair, tuple(found), _pair_findings(*pair, has_failed=pair[0].entry.subject in incomplete))
+        for pair, found in sides.items()
+    ]
+    return pairs, unordered
+
+
+def _has_time(visit: Visit) -> bool:
+    return bool(visit.entry.visit or visit.entry.months is not None or visit.date)
+
+
+def _order(first: Visit, second: Visit, names: VisitNames) -> int | None:
+    """By months; else by the visits' names; else by the scans' dates. As :meth:`VisitNames.order`."""
+    if first is second:
+        return 0
+    if first.entry.months is not None and second.entry.months is not None:
+        return sign(first.entry.months - second.entry.months)
+    if (by_name := names.order(first.entry.visit, second.entry.visit)) is not None:
+        return by_name
+    if first.date is None or second.date is None:
+        return None
+    # Anonymisers give every scan one date, so that says nothing about visits with different names.
+    return sign((first.date - second.date).days) or (None if first.entry.visit or second.entry.visit else 0)
+
+
+def _protocol_differences(first: Visit, second: Visit) -> list[str]:
+    return differences(first.record.protocol, second.record.protocol)
+
+
+def _pair_findings(baseline: Visit, followup: Visit, *, has_failed: bool) -> tuple[Finding, ...]:
+    findings = []
+    if differing := _protocol_differences(baseline, followup):
+        message = f"The visits have different protocols: they differ in {', '.join(differing).replace('_', ' ')}."
+        findings.append(Finding("other-protocol", Severity.DOUBT, message))
+    if baseline.record.model != followup.record.model:
+        findings.append(_OTHER_MODEL)
+    if bool(baseline.record.correction) != bool(followup.record.correction):
+        findings.append(_ONE_CORRECTED)
+    if has_failed:
+        findings.append(_VISIT_FAILED)
+    return tuple(findings)
+
+
+def compare_pair(pair: Pair, settings: Settings) -> list[Row]:
+    """A row for each side. It never raises: one pair must not end a cohort."""
+    folder = pair.folder(settings.output)
+    key = digest_of(__version__, pair.baseline.record.key, pair.followup.record.key, pair.sides, pair.findings)
     try:
-        visits = []
-        for entry, _ in pair:
-            corrected = Correction(settings.output / "corrections", entry.folder).labels
-            path = corrected if corrected.is_file() else settings.output / entry.folder / "labels.nii.gz"
-            visits.append(
-                read_labels(
-                    path, orientation=settings.reading.get("orientation"), spacing=settings.reading.get("spacing")
-                )
-            )
-        sides = {row["side"] for _, record in pair for row in record.rows}
-        table = change(
-            visits[0],
-            visits[1],
-            folder,
-            side=sides.pop() if len(sides) == 1 else None,
-            femoral_extent=settings.femoral_extent,
-        )
-        record = Record(key, [{str(k): v for k, v in row.items()} for row in table.to_dict("records")])
-        record.save(folder)
-    except Exception as error:  # one pair must never end a cohort
-        reason = (
-            str(error).split(": ", 1)[-1] if isinstance(error, InputError) else f"unexpected {type(error).__name__}"
-        )
-        return Record(rows=[{"reason": reason}])
-    return record
+        earlier = read_record(folder)
+        if earlier.key == key and (folder / "change.csv").is_file():
+            return earlier.rows
+        _remove(folder)
+        rows = _compared(pair, settings, folder)
+        Record(key, rows).save(folder)
+    except Exception as error:
+        return [{"side": side} | failed_row(cause_of(error)) for side in pair.sides]
+    return rows
+
+
+def _compared(pair: Pair, settings: Settings, folder: Path) -> list[Row]:
+    options = ReadOptions(orientation=settings.reading.orientation, spacing=settings.reading.spacing)
+    visits = pair.baseline, pair.followup
+    labels = [load_labels(CaseFolder(settings.output / visit.entry.folder).measured, options) for visit in visits]
+    before, after = (
+        {knee.side: knee for knee in measured_knees(one, visit.record.side, settings.femoral_extent)}
+        for one, visit in zip(labels, visits, strict=True)
+    )
+    earlier_findings = [*pair.baseline.record.findings, *pair.followup.record.findings]
+    changes = []
+    for side in pair.sides:
+        own = (*pair.findings, *findings_of_side(earlier_findings, side))
+        changes.append(compare_visits(before[side], after[side], *own))
+    both, rows = change_rows(changes, [visit.entry.name for visit in visits])
+    table = pd.DataFrame(rows, columns=COLUMNS).assign(case=pair.followup.entry.name)
+    write_change(changes, labels[0].grid, both, table, folder)
+    return rows
+
+
+def remove_outdated_changes(study: Path, visits: list[Visit], pairs: list[Pair]) -> None:
+    """An earlier run may have compared these cases with another baseline, or the other way round."""
+    current = {pair.folder(study) for pair in pairs}
+    for visit in visits:
+        for folder in set((study / visit.entry.folder).glob(f"{_FOLDER_PREFIX}*")) - current:
+            _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    """The results in a pair's folder. Whatever a user has added stays."""
+    for pattern in _RESULT_PATTERNS:
+        for path in folder.glob(pattern):
+            path.unlink()
+    with suppress(OSError):
+        folder.rmdir()

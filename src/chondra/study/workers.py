@@ -9,38 +9,52 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
 from chondra.errors import InputError
-from chondra.work import core_count
+from chondra.work import core_count, owning_process
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 LONGEST_CASE_S = 1800
 NO_WORKERS_S = 60
+_POLL_S = 0.25
 _BYTES_PER_WORKER = 2 << 30
 _DIED = "its worker died, or took over half an hour; run again, with fewer --workers if memory ran out"
 
 
-def mapped(
-    function: Callable[[Item], Result], items: Sequence[Item], workers: int | None, scheduler: str | None
-) -> Iterator[tuple[int, Result | str]]:
-    """(index, result) as each finishes. In place of a result, text says how its worker was lost."""
-    if scheduler:
-        yield from _on_cluster(function, items, scheduler)
-    elif len(items) == 1:
-        yield 0, function(items[0])
-    elif items:
-        yield from _locally(function, items, min(workers or _affordable_workers(), len(items)))
+@dataclass(frozen=True)
+class Workers:
+    """Those of a Dask ``scheduler``, or else ``count`` local processes: by default, as many as the machine allows."""
+
+    count: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.count is not None and not (isinstance(self.count, Integral) and self.count >= 1):
+            raise InputError(f"--workers {self.count} is not a number of processes; give one or more")
+
+    def mapped(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[int, Result | str]]:
+        """(index, result) as each finishes. In place of a result, text says how its worker was lost."""
+        if not items:
+            return
+        if self.scheduler:
+            yield from _on_cluster(function, items, self.scheduler)
+        elif len(items) == 1:
+            yield 0, function(items[0])
+        else:
+            yield from _locally(function, items, min(self.count or _affordable_workers(), len(items)))
 
 
 def _watched(function: Callable[[Item], Result], item: Item) -> Result:
     """Ends the process if the case hangs, even inside native code."""
-    with Path(os.devnull).open("w") as nowhere:
+    with Path(os.devnull).open("w") as nowhere, owning_process():
         faulthandler.dump_traceback_later(LONGEST_CASE_S, exit=True, file=nowhere)
         try:
             return function(item)
@@ -62,7 +76,6 @@ def _locally(
 ) -> Iterator[tuple[int, Result | str]]:
     from loky import ProcessPoolExecutor
 
-    warnings.filterwarnings("ignore", "A worker was restarted")  # routine: a first knee loads the libraries
     threads = str(max(core_count() // count, 1))
     names = ("CHONDRA_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
     # A pool fails all its work when one process dies, so each process is a pool of its own.
@@ -89,9 +102,11 @@ def _locally(
         add_pool()
     feeders = ThreadPoolExecutor(count)
     try:
-        futures = {feeders.submit(run, item): index for index, item in enumerate(items)}
-        for future in as_completed(futures):
-            yield futures.pop(future), future.result()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "A worker was restarted")  # routine: a first knee loads the libraries
+            futures = {feeders.submit(run, item): index for index, item in enumerate(items)}
+            for future in as_completed(futures):
+                yield futures.pop(future), future.result()
     finally:
         feeders.shutdown(wait=False, cancel_futures=True)
         for pool in pools:
@@ -124,7 +139,7 @@ def _on_cluster(
             if not waiting:
                 alone, index = True, suspects.pop()
                 waiting[client.submit(watched, items[index], pure=False)] = index
-            time.sleep(0.25)
+            time.sleep(_POLL_S)
             for future in [future for future in waiting if future.done()]:
                 index, result = waiting.pop(future), _DIED
                 with suppress(Exception):  # a finished result can still be lost with its worker

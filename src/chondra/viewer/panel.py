@@ -73,7 +73,7 @@ class Panel(Container):  # type: ignore[misc]
 
     def _open_chosen(self) -> None:
         labels = Path(self._labels.value)
-        self.open(Session(Path(self._scan.value), labels if labels.name else None, None, None, {}))
+        self.open(Session(Path(self._scan.value), labels if labels.name else None))
 
     def _replace(self, labels: Array) -> None:
         """As one edit, which can be undone."""

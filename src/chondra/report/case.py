@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw
 from chondra.io.output import atomic
 from chondra.morphometry.columns import region_name
 from chondra.morphometry.flat import flat_maps
-from chondra.morphometry.knee import MeasuredKnee
 from chondra.morphometry.maps import SCALES_MM, colour_map, coloured
+from chondra.morphometry.measured import MeasuredKnee
 from chondra.morphometry.regions import PLATES, SUBREGIONS
 from chondra.report.pages import data_url, write_page
 from chondra.report.slices import Stack, stacks, svg_path
@@ -39,7 +39,7 @@ def write_report(
     times = {(row["side"], row["region"], row["layer"]): row.get("mean_ms", np.nan) for row in relaxation}
     scale = colour_map("thickness")(np.linspace(0, 1, 11), bytes=True)[:, :3].tolist()
     write_page(
-        "knee.html",
+        "case.html",
         folder / "report.html",
         case=case,
         simulated=simulated,

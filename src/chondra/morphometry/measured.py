@@ -1,0 +1,72 @@
+"""What morphometry knows of one knee: its labels, its pose, its surfaces, and what was found on the way."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from chondra.anatomy.pose import Pose
+from chondra.anatomy.register import Bones
+from chondra.arrays import Floats, Integers, Mask
+from chondra.findings import Finding, Severity
+from chondra.morphometry.mesh import looked_up, nearest
+from chondra.morphometry.regions import FEMORAL_EXTENT_PERCENT
+from chondra.morphometry.thickness import THICKEST_MM, Layer
+from chondra.tissues import Side, Tissue
+from chondra.volume import LabelMap, Volume, transform_points
+
+_OWN_VOXEL_MM = THICKEST_MM / 2 + 1  # No voxel of a layer is further than this from its middle.
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A bone's layer. ``regions`` and ``places`` (in the atlas) are None if the bone is not a knee's."""
+
+    layer: Layer
+    subchondral: Mask  # tAB
+    regions: Integers | None
+    places: Floats | None
+    cartilage: Volume  # the mask, cropped
+    uncompared: Mask | None = None  # in a change: tAB that the other visit does not outline, left out of thickness
+
+    @cached_property
+    def voxels(self) -> tuple[Floats, Integers]:
+        """The centre of each cartilage voxel, and the nearest vertex of tAB (-1 for strays)."""
+        points = transform_points(self.cartilage.affine, np.argwhere(self.cartilage.array))
+        return points, self.vertices_under(points)
+
+    def vertices_under(self, points: Floats) -> Integers:
+        chosen = np.flatnonzero(self.subchondral)
+        middle = (self.layer.inner[chosen] + self.layer.outer[chosen]) / 2
+        return looked_up(chosen, nearest(middle, points, _OWN_VOXEL_MM)[1], -1)
+
+
+@dataclass(frozen=True)
+class MeasuredKnee:
+    """Lengths are in the frame of ``labels``, which ``to_patient`` takes back to the file's."""
+
+    labels: LabelMap
+    to_patient: Floats
+    distances: dict[Tissue, Volume]  # signed, to each bone's surface
+    side: Side | None = None
+    pose: Pose | None = None  # None if the bones are not a knee's
+    extent_percent: float = FEMORAL_EXTENT_PERCENT
+    surfaces: dict[Tissue, Surface] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def bones(self) -> Bones | None:
+        """What registration needs; None if the bones are not a knee's."""
+        return None if self.pose is None else Bones(self.distances, self.pose, self.labels.spacing)
+
+    def with_findings(self, *findings: Finding) -> Self:
+        return replace(self, findings=(*self.findings, *findings))
+
+    def obstacle(self, region: str) -> Finding | None:
+        """Why the values of a plate, a whole cartilage or a meniscus are NaN; None if they are not."""
+        for finding in self.findings:
+            unmeasured = finding.severity is Severity.UNMEASURED and region in (finding.regions or (region,))
+            if unmeasured or finding.severity is Severity.FAILURE:
+                return finding
+        return None

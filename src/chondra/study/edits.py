@@ -1,0 +1,107 @@
+"""Taking in the label files that users edited where they lie, before a run can replace them."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from chondra.errors import InputError
+from chondra.findings import note
+from chondra.io.labels import is_croppable, stored_labels
+from chondra.study import corrections
+from chondra.study.case_folder import CaseFolder
+from chondra.study.corrections import Correction, ScanIdentity
+from chondra.study.records import RECORD_NAME, Record, file_digest, read_record
+from chondra.volume import Grid, LabelMap
+
+
+def take_in_edits(study: Path, listed: Collection[str]) -> dict[str, InputError]:
+    """Turn every edit in a study into a correction. Gives the error of each case whose edit cannot be used.
+
+    Folders that are not ``listed`` in this run count too: their scans may be back under other names.
+    """
+    errors = {}
+    stored = corrections.stored_corrections(study / corrections.FOLDER_NAME)
+    for folder in sorted(path.parent for path in study.glob(f"*/{RECORD_NAME}")):
+        case, record = CaseFolder(folder), read_record(folder)
+        if not (record.labels and case.changed_files(record)):
+            continue
+        correction = _correction_to_change(case, record, stored, listed)
+        try:
+            _take_in(case, record, correction)
+        except InputError as error:
+            errors[folder.name] = error
+            if folder.name not in listed:
+                note("edit-unusable", f"{folder.name}: {error.cause}.")
+        if correction not in stored and correction.labels.is_file():
+            stored.insert(0, correction)
+    return errors
+
+
+def _correction_to_change(
+    case: CaseFolder, record: Record, stored: list[Correction], listed: Collection[str]
+) -> Correction:
+    name = case.path.name
+    scan = ScanIdentity(record.voxels, record.input)
+    for correction in corrections.likely_corrections(stored, record.correction or name, scan):
+        # Where a study lists one scan under two names, each keeps its own labels.
+        is_twins = correction.name in listed and name in listed
+        if correction.name in (name, record.correction) or (correction.scan.same_voxels(scan) and not is_twins):
+            return correction
+    return corrections.new_correction(case.path.parent / corrections.FOLDER_NAME, name, scan, record.model)
+
+
+def _take_in(case: CaseFolder, record: Record, correction: Correction) -> None:
+    changed = case.changed_files(record)
+    versions = [*changed, *([correction.labels] if correction.labels.is_file() else [])]
+    # Release 0.2.0 kept no copy of the labels that it wrote.
+    start = case.measured if case.measured.is_file() else None if case.labels in changed else case.labels
+    if start is None or not start.is_file():
+        merged, conflict = _read(changed[0]), len(versions) > 1
+    else:
+        before = _read(start)
+        if all(np.array_equal(_read(path, before.grid).array, before.array) for path in changed):
+            replace(record, labels=file_digest(case.labels) or record.labels, slicer=file_digest(case.slicer)).save(
+                case.path
+            )
+            return  # They were only saved again.
+        merged, conflict = _merged(before, versions)
+
+    name = case.path.name
+    if not correction.labels.is_file() or not np.array_equal(_read(correction.labels, merged.grid).array, merged.array):
+        for path in changed:
+            # A Slicer file can hold more than voxels, and the loser of a conflict is in no other file.
+            if conflict or path == case.slicer:
+                corrections.keep_copy(path, correction.folder)
+        correction.save(merged)
+        note("edit-taken-in", f"{name}: its edited labels were taken in as the correction {correction.labels.name}.")
+        if conflict:
+            message = "its edits disagree, so the latest counts; the others are kept as corrections/earlier-*."
+            note("edits-conflict", f"{name}: {message}")
+    case.replace_labels(merged.with_origin("corrected"), replace(record, correction=correction.name))
+
+
+def _merged(before: LabelMap, versions: list[Path]) -> tuple[LabelMap, bool]:
+    """``before`` with the changes of each version, the oldest first; and whether two changed a voxel differently."""
+    array = before.array.copy()
+    conflict = False
+    for path in sorted(versions, key=lambda path: path.stat().st_mtime_ns):
+        version = _read(path, before.grid).array
+        changed = version != before.array
+        conflict |= bool((changed & (array != before.array) & (array != version)).any())
+        array[changed] = version[changed]
+    return before.with_array(array), conflict
+
+
+def _read(path: Path, grid: Grid | None = None) -> LabelMap:
+    try:
+        labels = stored_labels(path)
+    except InputError as error:
+        raise InputError(f"its edited label file {error.cause}", path) from error
+    placed = labels if grid is None else labels.on_grid(grid, cropped=is_croppable(path))
+    if placed is None:
+        raise InputError(
+            "its edited labels are not on the scan's grid; save them on that grid, or move them away", path
+        )
+    return placed
