@@ -19,21 +19,25 @@ from chondra.cli.options import (
     numbers,
     reading,
 )
-from chondra.notes import note
+from chondra.findings import doubt, note
 from chondra.segmentation.options import Preset
+from chondra.tissues import Origin
 
 
 def segment(
     scan: Scan,
     output: OutputFile,
     model: ModelFile = None,
+    pixel_mm: PixelSize = None,
     series: Series = None,
     orientation: Orientation = None,
     spacing: Spacing = None,
     nifti_transform: Transform = None,
 ) -> None:
-    """Label bones, cartilage and menisci, on the scan's own grid."""
-    chondra.segment(scan, output, model=model, **reading(series, orientation, spacing, nifti_transform))
+    """Label bones, cartilage and menisci in a scan or in one sagittal slice, on its own grid."""
+    chondra.segment(
+        scan, output, model=model, pixel_mm=pixel_mm, **reading(series, orientation, spacing, nifti_transform)
+    )
 
 
 def contour(
@@ -64,7 +68,7 @@ def contour(
         **reading(series, orientation, spacing, nifti_transform),
     )
     if not result.converged:
-        note(f"{scan}: the fit did not converge; look at {output}, or click again")
+        doubt("not-converged", "The fit did not converge; look at the contour, or click again.")
 
 
 def view(
@@ -79,13 +83,20 @@ def view(
 ) -> None:
     """Look, click and correct, in napari."""
     chondra.view(
-        scan, labels, corrections=corrections, model=model, **reading(series, orientation, spacing, nifti_transform)
+        scan,
+        labels,
+        corrections=corrections,
+        model=model,
+        series=series,
+        orientation=orientation,
+        spacing=numbers(spacing, "--spacing", 3) or None,
+        nifti_transform=nifti_transform,
     )
 
 
-def info(scan: Scan) -> None:
+def info(scan: Scan, nifti_transform: Transform = None) -> None:
     """List the series of a DICOM exam, or a volume's geometry."""
-    print(chondra.info(scan).to_string(index=False))
+    print(chondra.info(scan, nifti_transform=nifti_transform).to_string(index=False))
 
 
 def export(
@@ -93,9 +104,19 @@ def export(
     output: Annotated[Path, Option("-o", "--output", help=".seg.nrrd (Slicer), .txt (ITK-SNAP) or .dcm (DICOM SEG).")],
     scan: Annotated[Path | None, Option(help="For a DICOM SEG: the DICOM that was segmented.")] = None,
     series: Series = None,
+    origin: Annotated[Origin | None, Option(help="Who drew them, for a DICOM SEG. Default: as the file says.")] = None,
     label_scheme: LabelScheme = None,
+    nifti_transform: Transform = None,
 ) -> None:
     """Write labels for 3D Slicer or ITK-SNAP, or as DICOM SEG."""
-    chondra.export(labels, output, scan=scan, series=series, label_scheme=label_scheme)
+    chondra.export(
+        labels,
+        output,
+        scan=scan,
+        series=series,
+        origin=origin,
+        label_scheme=label_scheme,
+        nifti_transform=nifti_transform,
+    )
     if output.suffix.lower() == ".dcm":
-        note(f"{output} carries the patient's identity")
+        note("identity", "The DICOM SEG carries the patient's identity.")

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from chondra.errors import InputError, concerning
+from chondra.io.formats import is_picture
 from chondra.io.options import NiftiTransform, ReadOptions
 from chondra.io.output import check_output
-from chondra.io.pictures import is_picture, read_picture
+from chondra.io.pictures import read_picture
 from chondra.io.scans import read_acquisition
 from chondra.io.sources import AnyPath, ScanSource, as_path, paths_among
 from chondra.io.volumes import check_volume_name, write_volume
@@ -69,7 +70,7 @@ def segment(
     with concerning(scan):
         labels = method.segment(found.scan, reorient=orientation is None)
     # Under the file's own header, so that a viewer lays them on the scan even where that header is wrong.
-    labels = labels.with_affine(found.stored.affine)
+    labels = labels.with_affine(found.stored.affine).with_origin("automatic")
     if output is not None:
         write_volume(labels, output)
     return labels

@@ -67,7 +67,7 @@ class Model(ABC):
             labels[upright.box_of(drawn.grid)] = drawn.array
             if knee.coarse:
                 _report_doubts(drawn, knee.coarse, side)
-        return LabelMap.from_upright(labels, reoriented).with_affine(scan.affine)
+        return LabelMap.from_upright(labels, reoriented).with_affine(scan.affine).with_origin("automatic")
 
 
 def agreement(labels: LabelMap, coarse: CoarseKnee) -> float:

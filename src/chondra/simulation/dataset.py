@@ -12,8 +12,9 @@ from chondra.anatomy.shape import Knee
 from chondra.anatomy.shape_model import built_in_shapes
 from chondra.errors import InputError, concerning, one_of
 from chondra.io.datasets import Case, find_cases
-from chondra.io.labels import read_labels
+from chondra.io.labels import load_labels
 from chondra.io.output import atomic, check_empty_folder
+from chondra.io.sources import AnyPath, LabelSource, as_list
 from chondra.io.volumes import write_volume
 from chondra.simulation.phantom import random_phantom
 from chondra.simulation.scanner import PLANES, Plane, random_placement, scan_phantom
@@ -44,18 +45,45 @@ def simulate_knee(
     sequence: str = "dess",
     *,
     seed: int | Many[int] = 0,
-    shape: LabelMap | Knee | None = None,
+    shape: LabelSource | Knee | None = None,
     side: Side | None = None,
     plane: Plane = "sagittal",
     pixel_mm: float | None = None,
     slice_mm: float | None = None,
     severity: float | None = None,
 ) -> SimulatedKnee:
-    """One simulated scan with its true labels.
+    """Simulate one scan of a knee, with its true labels.
 
-    ``shape`` gives the bones and cartilage; by default they are drawn from the built-in shape model.
-    ``severity`` of osteoarthritis runs from 0 to 1; it and ``side`` are random by default.
-    One seed gives the same anatomy and disease in every sequence.
+    Parameters
+    ----------
+    sequence : {"dess", "spgr", "t1", "pd", "pd-fs", "t2", "t2-fs", "multi-echo"}
+        The contrast, and the usual voxel size that goes with it.
+    seed : int or sequence of int
+        One seed gives the same anatomy and disease in every sequence.
+    shape : path or LabelMap, optional
+        Labels to take the bones and cartilage from. By default they are drawn from the built-in shape model.
+    side : {"left", "right"}, optional
+        Random by default.
+    plane : {"sagittal", "coronal", "axial"}
+        The plane of the slices.
+    pixel_mm : float, optional
+        The width of a pixel, from 0.2 to 3 mm. By default, the sequence's usual one.
+    slice_mm : float, optional
+        The thickness of a slice, from 0.3 to 10 mm. By default, the sequence's usual one.
+    severity : float, optional
+        Of osteoarthritis, from 0 (none) to 1 (advanced). Random by default.
+
+    Returns
+    -------
+    SimulatedKnee
+        It has the ``scan``, all its ``echoes`` by echo time in ms, the true ``labels`` and the ``side``.
+
+    Examples
+    --------
+    >>> import chondra
+    >>> knee = chondra.simulate_knee("t2-fs", side="left", pixel_mm=2.0)
+    >>> knee.scan.array.shape, knee.side
+    ((70, 70, 32), 'left')
     """
     protocol = SEQUENCES[one_of(sequence, SEQUENCES, "sequence")]
     pixel_mm, slice_mm = (
@@ -70,9 +98,7 @@ def simulate_knee(
     rng, model = np.random.default_rng(seed), built_in_shapes()
     drawn_side, drawn_severity = SIDES[rng.integers(2)], rng.beta(1, 1.5)
     side = one_of(side or drawn_side, SIDES, "side")
-    knee = (
-        knee_from_labels(shape, model)[0] if isinstance(shape, LabelMap) else shape or model.varied(model.mean, 1, rng)
-    )
+    knee = model.varied(model.mean, 1, rng) if shape is None else _as_knee(shape)
     phantom = random_phantom(knee, drawn_severity if severity is None else severity, rng)
     placement = random_placement(protocol, one_of(plane, PLANES, "plane"), side, rng)
     signals = material_signals(protocol, _VARIATION_BETWEEN_PEOPLE, rng)
@@ -81,21 +107,65 @@ def simulate_knee(
     return SimulatedKnee(dict(zip(protocol.echo_times_ms, stored, strict=True)), labels, side)
 
 
+def _as_knee(shape: LabelSource | Knee) -> Knee:
+    if isinstance(shape, Knee):
+        return shape
+    labels = load_labels(shape)
+    with concerning(shape):
+        return knee_from_labels(labels, built_in_shapes())[0]
+
+
 def simulate(
-    output: str | Path,
+    output: AnyPath,
     *,
     count: int = 1,
     sequence: str = "dess",
     seed: int = 0,
-    shapes: Many[str | Path] = (),
+    shape: LabelSource | Many[LabelSource] = (),
     side: Side | None = None,
     plane: Plane = "sagittal",
     pixel_mm: float | None = None,
     slice_mm: float | None = None,
     severity: float | None = None,
 ) -> list[Case]:
-    """Write a data set of simulated knees into a new folder. The label maps in ``shapes`` are used in turn."""
-    output = Path(output)
+    """Write a data set of simulated knees, which :func:`train` and :func:`crossval` can read.
+
+    Parameters
+    ----------
+    output : path
+        A new or empty folder.
+    count : int
+        How many knees.
+    sequence : {"dess", "spgr", "t1", "pd", "pd-fs", "t2", "t2-fs", "multi-echo"}
+        The contrast, and the usual voxel size that goes with it.
+    seed : int
+        One seed gives the same knees in every sequence.
+    shape : path or LabelMap, or several, optional
+        Labels to take the anatomy from, in turn. By default it is drawn from the built-in shape model.
+    side : {"left", "right"}, optional
+        Random for each knee by default.
+    plane : {"sagittal", "coronal", "axial"}
+        The plane of the slices.
+    pixel_mm : float, optional
+        The width of a pixel, from 0.2 to 3 mm. By default, the sequence's usual one.
+    slice_mm : float, optional
+        The thickness of a slice, from 0.3 to 10 mm. By default, the sequence's usual one.
+    severity : float, optional
+        Of osteoarthritis, from 0 (none) to 1 (advanced). Random for each knee by default.
+
+    Returns
+    -------
+    list of Case
+        For each knee, the paths of its ``image`` and of its true ``labels``.
+
+    Examples
+    --------
+    >>> import chondra
+    >>> cases = chondra.simulate("knees", sequence="pd", pixel_mm=2.0)
+    >>> cases[0].image.name
+    'image-001.nii.gz'
+    """
+    output, shapes = Path(output), as_list(shape)
     check_empty_folder(output)
     if count < 1 or seed < 0:
         raise InputError("the count must be at least 1 and the seed at least 0")
@@ -107,15 +177,10 @@ def simulate(
             # Knees from one label map are named as visits of one subject, so that no split parts them.
             visit, subject = divmod(number, len(shapes) or count)
             name = f"{subject + 1:03d}" + (f"_v{visit + 1}" if shapes and count > len(shapes) else "")
-            shape = None
-            if shapes:
-                labels = read_labels(shapes[subject])
-                with concerning(shapes[subject]):
-                    shape = knee_from_labels(labels, built_in_shapes())[0]
             knee = simulate_knee(
                 sequence,
                 seed=[seed, number],
-                shape=shape,
+                shape=shapes[subject] if shapes else None,
                 side=side,
                 plane=plane,
                 pixel_mm=pixel_mm,

@@ -1,15 +1,35 @@
 """ONNX Runtime, with its telemetry off."""
 
 import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from chondra.arrays import Floats
 from chondra.errors import InputError
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads, so set before the import
+_SWITCH = "ORT_DISABLE_TELEMETRY"
+_switching = threading.Lock()
 
-import onnxruntime
 
-onnxruntime.disable_telemetry_events()
+@contextmanager
+def _telemetry_off() -> Iterator[None]:
+    """The library reads the switch once, as it starts: on import or with its first session, by its version."""
+    with _switching:
+        before = os.environ.get(_SWITCH)
+        os.environ[_SWITCH] = "1"
+        try:
+            yield
+        finally:
+            del os.environ[_SWITCH]
+            if before is not None:
+                os.environ[_SWITCH] = before
+
+
+with _telemetry_off():
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
 
 
 class Network:
@@ -21,7 +41,8 @@ class Network:
         options.enable_mem_pattern = False  # a plan for one input size is of no use for the next
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+            with _telemetry_off():
+                self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # its exceptions share no narrower base
             raise InputError("the model's network is damaged; copy or train the model again") from error
         self._names = [entry.name for entry in self._session.get_inputs()]
