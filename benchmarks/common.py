@@ -22,6 +22,9 @@ RESULTS = Path(os.environ.get("CHONDRA_RESULTS", Path(__file__).parent / "result
 # One mask a subject. The held-out ones are in no shipped model.
 TRAINING_MASKS = masks.first_visits(masks.dess_masks(held_out=False))
 HELD_OUT_MASKS = masks.first_visits(masks.dess_masks(held_out=True))
+MODEL = chondra.load_model(os.environ.get("MODEL"))
+PLATES = ("MT", "LT", "cMF", "cLF")
+OPEN_SHARE = 0.25  # a defect is left open if less than this of its middle is called cartilage
 COLOURS = ("orange", "lime", "red", "cyan", "yellow", "magenta", "dodgerblue")
 
 

@@ -1,9 +1,11 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from chondra import Volume
 from chondra.sampling.separable import regrid
+from chondra.sampling.trilinear import resample, sample, sample_lines
 from chondra.volume import Grid, affine_from
 
 
@@ -19,3 +21,20 @@ def test_regrid_is_a_triangle_filter_with_repeated_edges(seed, kind):
         weights.append(triangle / triangle.sum(axis=1, keepdims=True))
     expected = np.einsum("ai,bj,ck,ijk->abc", *weights, array.astype(float))
     np.testing.assert_allclose(regrid(Volume(array, np.eye(4)), grid).array, expected, atol=1e-5)
+
+
+@given(st.integers(0, 10**6))
+def test_points_lines_and_grids_are_interpolated_linearly_with_repeated_edges(seed):
+    rng = np.random.default_rng(seed)
+    volume = Volume(rng.random(rng.integers(1, 7, 3), np.float32), affine_from(np.diag(rng.uniform(0.5, 2, 3)), -2))
+
+    def expected(points):
+        indices = np.moveaxis(volume.grid.indices(points), -1, 0)
+        return ndimage.map_coordinates(volume.array, indices, order=1, mode="nearest")
+
+    points, directions, offsets = rng.uniform(-4, 8, (9, 3)), rng.normal(size=(9, 3)), np.arange(-1, 2, 0.5)
+    np.testing.assert_allclose(sample(volume, points), expected(points), atol=1e-4)
+    along = points[:, None] + directions[:, None] * offsets[:, None]
+    np.testing.assert_allclose(sample_lines(volume, points, directions, offsets), expected(along), atol=1e-4)
+    grid = Grid((3, 4, 5), affine_from(np.eye(3) + rng.uniform(-0.2, 0.2, (3, 3)), -1))
+    np.testing.assert_allclose(resample(volume, grid).array, expected(grid.points()), atol=1e-4)

@@ -3,7 +3,6 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,39 +13,8 @@ from scipy import ndimage
 
 import chondra
 from chondra import Tissue, Volume
-from chondra.anatomy.shape_model import built_in_shapes
+from chondra.io.archive import read_archive
 from chondra.segmentation.network.model import BUILT_IN_PATH
-from chondra.simulation.disease import Disease, random_spots
-from chondra.simulation.phantom import build_phantom
-from chondra.simulation.posture import flexed
-from chondra.simulation.scanner import random_placement, scan_phantom
-from chondra.simulation.sequences import SEQUENCES, material_signals
-
-
-def test_the_built_in_model_finds_every_tissue(knee, segmented):
-    least = dict(zip(Tissue, (0.96, 0.8, 0.96, 0.78, 0.92, 0.8, 0.7), strict=True))
-    assert {t: score for t in Tissue if (score := dice(segmented, knee.labels, t)) < least[t]} == {}
-
-
-@pytest.mark.parametrize(("name", "slice_mm", "most"), [("dess", 1.5, 0.45), ("pd-fs", 3.0, 0.55)])
-def test_cartilage_is_not_painted_over_bare_bone(name, slice_mm, most):
-    rng, sequence = np.random.default_rng(0), replace(SEQUENCES[name], slice_mm=slice_mm, pixel_mm=0.45)
-    shape = flexed(built_in_shapes().mean, 0)
-    placement, signals = random_placement(sequence, "sagittal", "right", rng), material_signals(sequence, 0, rng)
-    scanned = []
-    for defects in (random_spots(shape, 8, (4, 4), (1.8, 9), rng), ()):
-        phantom = build_phantom(shape, Disease(defects=defects), np.random.default_rng(1))
-        scanned.append(scan_phantom(phantom, sequence, signals, placement, np.random.default_rng(2)))
-    ((scan,), pitted), (_, intact) = scanned
-    holes = np.isin(intact.array, (2, 4, 6)) & (pitted.array == 0)
-    assert np.isin(chondra.load_model().segment(scan).array[holes], (2, 4, 6)).mean() < most
-
-
-def test_the_built_in_model_on_a_real_knee(data):
-    labels = chondra.segment(data / "fatsat_knee" / "image-sag.nii.gz")
-    reference = chondra.read_labels(data / "fatsat_knee" / "labels-sag.nii.gz")
-    assert min(dice(labels, reference, bone) for bone in (1, 3, 5)) > 0.89
-    assert min(dice(labels, reference, cartilage) for cartilage in (2, 4, 6)) > 0.62
 
 
 @settings(max_examples=3)
@@ -77,6 +45,29 @@ def test_two_knees_are_reported_as_left_and_right(knee, tmp_path):
     table = chondra.analyze(tmp_path / "both.nii", tmp_path / "out")
     assert table["side"].tolist() == ["right", "left"]
     assert np.ptp(table["MT_ThCtAB_aMe"]) < 0.1
+
+
+@pytest.mark.parametrize("other", ["half", "sliver", "void"])
+def test_part_of_a_second_knee_does_not_touch_the_first(knee, segmented, other):
+    scan, alone = knee.scan.upright(), segmented.upright()
+    second = scan.array[::-1][: {"half": len(scan.array) // 2, "sliver": 16, "void": None}[other]].copy()
+    if other == "void":
+        second[:, 40:-40, 50:-50] = 0
+    first = chondra.segment(scan.with_array(np.concatenate([scan.array, second]))).array[: len(scan.array)]
+    for tissue in Tissue:
+        assert np.count_nonzero(first == tissue) == pytest.approx(np.count_nonzero(alone.array == tissue), rel=0.02)
+
+
+def test_a_stored_network_names_its_tissues_and_architecture(tmp_path):
+    chondra.load_model().save(tmp_path / "model.zip")
+    settings = read_archive(tmp_path / "model.zip").settings
+    assert settings["tissues"] == [tissue.key for tissue in Tissue]
+    assert {role: shape["dimensions"] for role, shape in settings["architectures"].items()} == {
+        "coarse": 3,
+        "fine": 2,
+        "slice": 2,
+    }
+    assert chondra.load_model(tmp_path / "model.zip") == chondra.load_model()
 
 
 @pytest.mark.parametrize("kind", ["blank", "noise", "blobs", "tube", "ct", "labels"])
