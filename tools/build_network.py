@@ -7,8 +7,10 @@ interrupted run goes on from the checkpoints in WORK_FOLDER.
 import logging
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, replace
 from functools import lru_cache
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +38,7 @@ ARCHITECTURES = {
     "slice": Architecture(2, 1, (24, 48, 64, 96)),
 }
 SCHEDULES = {
-    "fine": Schedule(steps=34000, batch=16, rate=0.008, pool=80, first_pool=10, renewal_steps=70, fused=True),
+    "fine": Schedule(steps=27000, batch=16, rate=0.008, pool=80, first_pool=10, renewal_steps=70, fused=True),
     "coarse": Schedule(steps=6500, batch=4, rate=0.01, pool=600, first_pool=40, renewal_steps=7),
     "slice": Schedule(steps=4000, batch=16, rate=0.01, pool=900, first_pool=700, renewal_steps=20),
     "coarse_real": Schedule(steps=600, batch=4, rate=0.003, pool=600, first_pool=120, renewal_steps=5),
@@ -54,7 +56,7 @@ class Build:
     def __init__(self, work):
         self.work = work
         self.coarse_phantom = lru_cache(2)(self.coarse_phantom)
-        self.coarse_example = lru_cache(1100)(self.coarse_example)  # three stages learn from the same scans
+        self.coarse_example = lru_cache(1100)(self.coarse_example)  # several stages learn from the same scans
 
     def phantom(self, rng):
         knee = cached_knee(MASKS[rng.integers(len(MASKS))], self.work / "knees")
@@ -79,12 +81,17 @@ class Build:
         return network.to_graph()
 
     def from_simulation(self):
-        graphs = {
-            "fine": self.trained("fine", self.fine_example),
+        """The stages do not depend on each other, and two processes keep the cores busier than one."""
+        with ProcessPoolExecutor(1, get_context("spawn"), log_progress) as beside:
+            locators = beside.submit(trained_locators, self.work)
+            fine = self.trained("fine", self.fine_example)
+            return NetworkModel({"fine": fine} | locators.result(), tuple(Tissue), {})
+
+    def locators(self):
+        return {
             "coarse": self.trained("coarse", lambda number, _: self.coarse_example(number)),
             "slice": self.trained("slice", lambda number, _: SliceExample(self.coarse_example(number))),
         }
-        return NetworkModel(graphs, tuple(Tissue), {})
 
     def with_real_scans(self, start, multi_echo, t1_like, folder=""):
         """Go on from ``start``, with real knees among the simulated ones. Each kind of scan gets half of that."""
@@ -116,6 +123,15 @@ class Build:
         return replace(start, graphs=start.graphs | {"coarse": coarse, "fine": fine})
 
 
+def trained_locators(work):
+    return Build(work).locators()
+
+
+def log_progress():
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("chondra.segmentation").setLevel(logging.DEBUG)
+
+
 def commits(work):
     """Every commit that has trained in this folder, the present one included."""
 
@@ -131,8 +147,7 @@ def commits(work):
 
 
 def main(work):
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("chondra.segmentation").setLevel(logging.DEBUG)
+    log_progress()
     data = {name: list((DATA / name).iterdir()) for name in real_knees.CREDITS}
     data |= {"oai_dess_masks": MASKS, "shapes.zip": [SHAPE_MODEL_PATH]}
     provenance = {

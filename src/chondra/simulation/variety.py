@@ -53,7 +53,7 @@ _FAMILIES = (
 )
 PLANE_SHARES = (0.6, 0.28, 0.12)
 THIN_SHARE = 0.27
-_NOISE_AT_NO_DECAY = (0.012, 0.1)
+_NOISE_AT_NO_DECAY = (0.012, 0.13)
 _NOISE_GROWTH_MS = 75.0  # noise, relative to cartilage, grows by a factor e in this much echo time
 _OSSIFIED_PITS, _OSSIFIED_PLATES = 0.1, 0.45  # the shares that fill with bone, not fluid
 

@@ -1,4 +1,4 @@
-"""What training minimises: cross-entropy plus soft Dice, on a sample of a batch's cells.
+"""What training minimises: cross-entropy, soft Dice and the error in cartilage's thickness, on a sample of a batch's cells.
 
 A cell is the 2 x 2 (x 2) voxels that one feature vector of the network labels.
 """
@@ -8,21 +8,27 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import huber_loss
 
 from chondra.arrays import Array
 from chondra.segmentation.network.training.examples import IGNORED
-from chondra.tissues import CLASS_COUNT
+from chondra.tissues import CARTILAGE_OF, CLASS_COUNT
 
 _FLAT_SHARE = 1 / 8  # of the cells away from any edge, which are most of a batch and teach the least
 _DICE_WEIGHT = 0.3  # more makes thin and doubtful structures too thick
 _DICE_SMOOTHING = 1e-3  # of the batch's voxels
+_THICKNESS_WEIGHT = 2.5
+_SHARPENING = 3.0  # of the logits, so that probabilities count nearly as the labels that they will become
+_USUAL_ERROR = 0.1  # of a plate's area in a patch; beyond it an error counts less, as a defect may not show at all
+_SMALL_PLATE = 0.012  # of a patch's area: the relative error of a scrap means little
 
 
 @dataclass(frozen=True)
 class Cells:
     numbers: Tensor  # (cells,)
     labels: Tensor  # (voxels of a cell x cells,)
-    weights: Tensor  # the same shape: how many voxels each stands for
+    weights: Tensor  # the same shape: the share of the batch that each stands for
+    patches: Tensor  # (patches, cells): one where the cell is in the patch
 
 
 def sampled_cells(labels: Array, device: torch.device, rng: np.random.Generator) -> Cells:
@@ -38,7 +44,8 @@ def sampled_cells(labels: Array, device: torch.device, rng: np.random.Generator)
     numbers = np.flatnonzero(near_edge | (rng.random(near_edge.shape, np.float32) < _FLAT_SHARE))
     chosen = voxels.reshape(len(voxels), -1)[:, numbers]
     weights = np.where(near_edge.ravel()[numbers], 1, 1 / _FLAT_SHARE).astype(np.float32) * (chosen != IGNORED)
-    arrays = numbers, (chosen % IGNORED).astype(np.int64).ravel(), weights.ravel() / np.float32(labels.size)
+    patches = (numbers // near_edge[0].size == np.arange(len(labels))[:, None]).astype(np.float32)
+    arrays = numbers, (chosen % IGNORED).astype(np.int64).ravel(), weights.ravel() / np.float32(labels.size), patches
     return Cells(*(torch.from_numpy(array).to(device) for array in arrays))
 
 
@@ -57,3 +64,23 @@ def loss(logits: Tensor, cells: Cells, labelled: list[int]) -> Tensor:
     found = probabilities @ cells.weights
     dice = (2 * overlap + _DICE_SMOOTHING) / (found + truth + _DICE_SMOOTHING)
     return 2 * cross_entropy + _DICE_WEIGHT * (1 - dice[labelled[1:]].mean())
+
+
+def thickness_loss(logits: Tensor, cells: Cells, labelled: list[int]) -> Tensor:
+    """The relative error in each cartilage's area in each patch.
+
+    Cross-entropy hardly minds an edge that is a fifth of a millimetre off all along a plate, least of all where
+    the edge is faint. That is just the error that makes one knee's thickness differ between sequences.
+    """
+    cartilages = torch.tensor([t for t in CARTILAGE_OF.values() if t in labelled], device=logits.device).long()
+    patch_count, cell_count = cells.patches.shape
+
+    def areas(masks: Tensor) -> Tensor:
+        by_cell = (masks * cells.weights).unflatten(1, (-1, cell_count)).sum(dim=1)
+        return by_cell @ cells.patches.T * patch_count
+
+    found = areas((_SHARPENING * logits).softmax(dim=0).index_select(0, cartilages))
+    true = areas(cells.labels == cartilages[:, None])
+    errors = (found - true) / (true + _SMALL_PLATE)
+    total = huber_loss(errors, torch.zeros_like(errors), reduction="sum", delta=_USUAL_ERROR)
+    return _THICKNESS_WEIGHT * total / (patch_count * len(CARTILAGE_OF))

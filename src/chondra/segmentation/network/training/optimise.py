@@ -15,7 +15,7 @@ from torch import Tensor
 
 from chondra.io.output import atomic
 from chondra.segmentation.network.training.examples import Patch
-from chondra.segmentation.network.training.loss import loss, sampled_cells
+from chondra.segmentation.network.training.loss import loss, sampled_cells, thickness_loss
 from chondra.segmentation.network.training.muon import Muon
 from chondra.segmentation.network.training.unet import UNet
 from chondra.tissues import Tissue
@@ -82,7 +82,10 @@ def optimise(
         tensors = [torch.from_numpy(array).to(device, torch.float32, memory_format=layout) for array in inputs]
         with torch.autocast(device.type, torch.bfloat16, enabled=short_floats):
             logits = network.cell_logits(cells.numbers, features(*tensors))
-        error = loss(logits.float(), cells, labelled)
+        logits = logits.float()
+        error = loss(logits, cells, labelled)
+        if network.architecture.priors:  # only the fine network draws what is measured
+            error = error + thickness_loss(logits, cells, labelled)
         losses.append(error.item())
         return torch.autograd.grad(error, parameters)
 
