@@ -8,8 +8,14 @@ from common import DATA, HELD_OUT_MASKS, RESULTS, main, masks
 from phantoms import hole_area, mirrored, resampled, spherical_cap
 
 import chondra
+from chondra.anatomy.align import size_of
 from chondra.anatomy.atlas import atlas_landmarks
 from chondra.anatomy.pose import bone_distances, find_any_pose
+from chondra.anatomy.register import matched
+from chondra.findings import Severity
+from chondra.morphometry.comparison import compare_visits
+from chondra.morphometry.locate import located_knees
+from chondra.morphometry.mesh import nearest
 from chondra.morphometry.plates import measured_knees
 from chondra.morphometry.regions import within
 from chondra.morphometry.statistics import knee_measures
@@ -111,11 +117,74 @@ def all_masks():
         print(view, "against cor:", pd.DataFrame({"bias": difference.mean(), "sd": difference.std(), "r": r}).round(2))
 
 
-def visits():
+def two_visits():
     paths = sorted((DATA / "oai_dess_masks").glob("*.nii.gz"))
-    pairs = [(a, b) for a, b in itertools.pairwise(paths) if masks.subject(a) == masks.subject(b)]
-    table = pd.concat(chondra.change(*pair) for pair in pairs)
-    print(table[THICKNESS].agg(["mean", "std", "count"]).round(3))
+    return [(a, b) for a, b in itertools.pairwise(paths) if masks.subject(a) == masks.subject(b)]
+
+
+def visits():
+    denuded = [f"{plate}_dABp" for plate in PLATES]
+    changes, departures = [], []
+    for pair in two_visits():
+        (baseline,), (followup,) = (measured_knees(chondra.read_labels(path)) for path in pair)
+        before, _, difference = compare_visits(baseline, followup).rows()
+        alone = knee_measures(baseline).values
+        changes.append(difference)
+        departures += [abs(before[column] - alone[column]) for column in denuded]
+    table = pd.DataFrame(changes)
+    print(table[[*THICKNESS, *denuded]].agg(["mean", "std", "count"]).round(2).T)
+    print(f"the baseline's dABp differs from measure's by at most {max(departures):.2f} points")
+    print("plates whose dABp falls by over 1.5 points:", (table[denuded] < -1.5).sum().sum(), "of", 4 * len(table))
+    print(table["status"].value_counts())
+
+
+def rim_change():
+    """Take a strip from the outer edge of the medial tibial plate, and compare the knee with its former self."""
+    for width_mm in (2, 4, 6):
+        found = []
+        for labels in (chondra.read_labels(path) for path in HELD_OUT_MASKS):
+            (baseline,) = measured_knees(labels)
+            surface, array = baseline.surfaces[chondra.Tissue.TIBIA], baseline.labels.array.copy()
+            centres, vertices = surface.voxels
+            bare = surface.layer.mesh.points[~surface.layer.covered]
+            at_rim = nearest(bare, surface.layer.mesh.points[vertices], width_mm)[1] >= 0
+            gone = centres[at_rim & within(surface.regions[vertices], "eMT")]
+            array[tuple(np.rint(baseline.labels.grid.indices(gone)).astype(int).T)] = 0
+            (followup,) = measured_knees(baseline.labels.with_array(array))
+            lost = knee_measures(baseline).values["MT_cAB"] - knee_measures(followup).values["MT_cAB"]
+            before, _, difference = compare_visits(baseline, followup).rows()
+            found.append(difference["MT_dABp"] * before["MT_tAB"] / lost)
+        print(f"{width_mm} mm strip: {np.median(found):.0f}% ({min(found):.0f}-{max(found):.0f}) counts as denuded")
+
+
+def same_knee():
+    """Both error rates, on three-view subjects who played no part in setting the limits."""
+    paths = sorted((DATA / "oai_three_view_masks").glob("*.nii.gz"))
+    subjects = sorted({masks.subject(path) for path in paths})
+    used = {*subjects[5::12], *(masks.subject(path) for path, _ in two_visits())}
+    chosen = [subject for subject in subjects if subject not in used][::5]
+    knees = {path: located_knees(chondra.read_labels(path))[0] for path in paths if masks.subject(path) in chosen}
+    flagged = [[f.code for f in knee.findings if f.severity is not Severity.NOTE] for knee in knees.values()]
+    print(
+        f"{len(knees)} masks; the checks against anatomy doubt {sum(map(bool, flagged))}:", list(filter(None, flagged))
+    )
+    bones = {path: knee.bones for path, knee in knees.items() if knee.bones}
+
+    def size_difference(pair):
+        sizes = [[size_of(bones[path].pose.matrices[bone]) for bone in (1, 3)] for path in pair]
+        return np.abs(np.subtract(*sizes)).sum()
+
+    pairs = list(itertools.combinations(bones, 2))
+    others = [pair for pair in pairs if masks.subject(pair[0]) != masks.subject(pair[1])]
+    groups = {
+        "one knee in two views": sorted(set(pairs) - set(others)),
+        "two people": [others[n] for n in np.random.default_rng(0).choice(len(others), 300, replace=False)],
+        "two people of one size": sorted(others, key=size_difference)[:300],
+    }
+    for name, group in groups.items():
+        matches = [matched(bones[first], bones[second]) for first, second in group]
+        same, other = sum(match.is_sure for match in matches), sum(match.is_other_knee for match in matches)
+        print(f"{name}: {same} same, {len(group) - same - other} in doubt, {other} another knee")
 
 
 def relaxation():
@@ -126,4 +195,4 @@ def relaxation():
 
 
 if __name__ == "__main__":
-    main(phantoms, invariance, thick_slices, rim, all_masks, visits, relaxation)
+    main(phantoms, invariance, thick_slices, rim, all_masks, visits, rim_change, same_knee, relaxation)

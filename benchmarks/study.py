@@ -101,7 +101,9 @@ def memory():
 def large_index():
     from playwright.sync_api import sync_playwright
 
-    table = pd.concat([pd.read_csv(RESULTS / "cohort" / "out" / "measures.csv").fillna({"reason": ""})] * 50)
+    table = pd.concat(
+        [pd.read_csv(RESULTS / "cohort" / "out" / "measures.csv").fillna({"reason": "", "notes": ""})] * 50
+    )
     path = RESULTS / "cohort" / "out" / "large.html"
     write_index(table, table["case"].tolist(), path)
     with sync_playwright() as driver:

@@ -35,7 +35,7 @@ def knee_boxes(labels: LabelMap) -> list[Box]:
     """Of upright labels: one box for each knee, whole or in part."""
     sparse = labels.array[:, ::_STRIDE, ::_STRIDE]
     whole = [tuple(slice(0, size) for size in labels.array.shape)]
-    tissue = np.isin(sparse, BONES)
+    tissue = LabelMap(sparse, labels.affine).mask(*BONES).array
     if not tissue.any():
         # One knee's cartilage has gaps of its own, so without bones only the width shows a second knee.
         tissue = sparse > 0

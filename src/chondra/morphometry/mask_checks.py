@@ -10,12 +10,12 @@ from skimage.measure import label
 from chondra.anatomy.atlas import footprint
 from chondra.arrays import Array, Floats, Mask
 from chondra.findings import Finding, Severity
-from chondra.morphometry.measured import MeasuredKnee
+from chondra.morphometry.measured import MeasuredKnee, voxel_indices
 from chondra.morphometry.mesh import nearest
 from chondra.morphometry.regions import MENISCI, regions_on
 from chondra.sampling.trilinear import sample
 from chondra.tissues import BONES, CARTILAGE_OF, CLASS_COUNT, Tissue
-from chondra.volume import LabelMap, Volume, bounding_box, transform_points
+from chondra.volume import LabelMap, Volume, transform_points
 
 MISPLACED = "misplaced-label"
 
@@ -26,6 +26,7 @@ _LYING_ON_SHARE = 0.3
 _SMALLEST_PLATE_MM3 = 800.0  # A label with this much on the tibia holds a plate, whatever else it holds.
 _STRAY_BONE_MM = 3.0  # from the bone's main piece
 _STRAY_CARTILAGE_MM = 12.0  # from the atlas's: further than cartilage on an osteophyte, or an extruded meniscus
+_FIRST_LOOK_STRIDE = 100
 _LEAST_ISLANDS_MM3 = 10.0  # Less moves no volume by a percent.
 _SPECK_SHARE = 0.02  # Any segmenter leaves this much astray.
 _BONE_SPECK_SHARE = 0.1  # No measure counts a bone's voxels, but more than this suggests a broken bone.
@@ -43,8 +44,9 @@ def sampled_tissues(labels: LabelMap) -> Samples:
     """(n, 3) points spread through each tissue that is present."""
     strides = _strides(labels)
     sparse = labels.array[:: strides[0], :: strides[1], :: strides[2]]
-    points = transform_points(labels.affine, np.argwhere(sparse) * strides)
-    values = sparse[sparse > 0]
+    labelled = sparse > 0
+    points = transform_points(labels.affine, voxel_indices(labelled) * strides)
+    values = sparse[labelled]
     return {tissue: points[values == tissue.value] for tissue in Tissue if tissue.value in values}
 
 
@@ -57,20 +59,15 @@ def skipped_slices(labels: LabelMap) -> list[Finding]:
     """Tissues that were drawn on some slices only. The slices between would read as bare bone."""
     findings = []
     for axis, plane in enumerate(_PLANES):
-        counts = _counts_by_slice(labels, axis)
-        for tissue in Tissue:
-            runs = _skipped_runs(counts[:, tissue], labels.spacing[axis])
-            # The counts are of a sample, which can miss a thin line of cartilage.
-            runs = [run for run in runs if not (np.moveaxis(labels.array, axis, 0)[run] == tissue.value).any()]
-            # One gap is natural in the tibial cartilage and the menisci, unless the femoral cartilage has it too.
-            if tissue in (Tissue.TIBIAL_CARTILAGE, Tissue.MENISCUS) and len(runs) < _SKIPPED_RUNS:
-                runs = [run for run in runs if _is_blank(counts[:, Tissue.FEMORAL_CARTILAGE], run)]
-            if len(runs) >= _SKIPPED_RUNS:
-                message = f"The labels skip {plane} slices, as if only some were drawn. Fill in the others."
-                findings.append(Finding("slices-skipped", Severity.UNMEASURED, message, _regions_of(tissue)))
-            elif runs:
-                message = f"The labels are missing on one {plane} slice or more, which reads as lost tissue."
-                findings.append(Finding("slice-missing", Severity.DOUBT, message, _regions_of(tissue)))
+        skipped = _skipped_by_tissue(labels, axis)
+        # Once one tissue shows the habit, a small one with fewer gaps has it too.
+        if any(len(runs) >= _SKIPPED_RUNS for runs in skipped.values()):
+            message = f"The labels skip {plane} slices, as if only some were drawn. Fill in the others."
+            finding = Finding("slices-skipped", Severity.UNMEASURED, message)
+        else:
+            message = f"The labels are missing on one {plane} slice or more, which reads as lost tissue."
+            finding = Finding("slice-missing", Severity.DOUBT, message)
+        findings += [replace(finding, regions=_regions_of(tissue)) for tissue, runs in skipped.items() if runs]
     return findings
 
 
@@ -102,17 +99,21 @@ def without_islands(knee: MeasuredKnee, samples: Samples) -> MeasuredKnee:
     """Leave out the pieces of each tissue that lie wholly away from where that tissue can be."""
     for tissue, points in samples.items():
         is_astray = _astray_test(knee, tissue)
-        if is_astray is None or knee.obstacle(_regions_of(tissue)[0]) or not is_astray(points).any():
+        if is_astray is None or knee.obstacle(_regions_of(tissue)[0]):
             continue
-        mask = knee.labels.mask(tissue)
-        box = bounding_box(mask.array)
-        islands = _islands(mask.cropped(box), is_astray)
-        volume_mm3 = islands.sum() * mask.spacing.prod()
+        strays = points[is_astray(points)]
+        if not len(strays):
+            continue
+        # The box reaches back to the tissue's place, so a piece that is joined to the rest shows that within it.
+        box = knee.labels.grid.box_around(strays, _STRAY_BONE_MM + 2 * _SAMPLE_STEP_MM)
+        islands = _islands(knee.labels.cropped(box).mask(tissue), is_astray)
+        volume_mm3 = islands.sum() * knee.labels.spacing.prod()
         if volume_mm3 > _LEAST_ISLANDS_MM3:
             array = knee.labels.array.copy()
+            share = islands.sum() / np.count_nonzero(array == tissue.value)
             array[box][islands] = 0
-            finding = _island_finding(tissue, volume_mm3, islands.sum() / mask.array.sum())
-            knee = replace(knee, labels=knee.labels.with_array(array)).with_findings(finding)
+            knee = replace(knee, labels=knee.labels.with_array(array))
+            knee = knee.with_findings(_island_finding(tissue, volume_mm3, share))
     return knee
 
 
@@ -122,6 +123,21 @@ def _strides(labels: LabelMap) -> list[int]:
 
 def _regions_of(tissue: Tissue) -> tuple[str, ...]:
     return MENISCI if tissue is Tissue.MENISCUS else regions_on(_BONE_UNDER.get(tissue, tissue))
+
+
+def _skipped_by_tissue(labels: LabelMap, axis: int) -> dict[Tissue, list[slice]]:
+    counts = _counts_by_slice(labels, axis)
+    slices = np.moveaxis(labels.array, axis, 0)
+    skipped = {}
+    for tissue in Tissue:
+        runs = _skipped_runs(counts[:, tissue], labels.spacing[axis])
+        # The counts are of a sample, which can miss a thin line of cartilage.
+        runs = [run for run in runs if not (slices[run] == tissue.value).any()]
+        # A gap is natural in the tibial cartilage and the menisci, unless the femoral cartilage has it too.
+        if tissue in (Tissue.TIBIAL_CARTILAGE, Tissue.MENISCUS) and len(runs) < _SKIPPED_RUNS:
+            runs = [run for run in runs if _is_blank(counts[:, Tissue.FEMORAL_CARTILAGE], run)]
+        skipped[tissue] = runs
+    return skipped
 
 
 def _counts_by_slice(labels: LabelMap, axis: int) -> Array:
@@ -176,9 +192,14 @@ def _is_far_from(targets: Floats, points: Floats) -> Mask:
 
 
 def _islands(mask: Volume, is_astray: Callable[[Floats], Mask]) -> Mask:
+    """The connected pieces of which every voxel is astray."""
     pieces, count = label(mask.array, return_num=True)
-    in_place = ~is_astray(transform_points(mask.affine, np.argwhere(mask.array)))
-    anchored = np.bincount(pieces[mask.array], in_place, count + 1) > 0
+    anchored = np.zeros(count + 1, bool)
+    voxels = np.flatnonzero(mask.array)
+    for stride in (_FIRST_LOOK_STRIDE, 1):  # A first look settles the main piece, which has nearly all the voxels.
+        tested = voxels[~anchored[pieces.flat[voxels]]][::stride]
+        points = transform_points(mask.affine, np.column_stack(np.unravel_index(tested, pieces.shape)))
+        anchored[pieces.flat[tested[~is_astray(points)]]] = True
     return np.asarray(mask.array & ~anchored[pieces])
 
 

@@ -19,6 +19,11 @@ from chondra.volume import LabelMap, Volume, transform_points
 _OWN_VOXEL_MM = THICKEST_MM / 2 + 1  # No voxel of a layer is further than this from its middle.
 
 
+def voxel_indices(mask: Mask) -> Integers:
+    """As ``np.argwhere``, but several times as fast on a sparse volume."""
+    return np.column_stack(np.unravel_index(np.flatnonzero(mask), mask.shape))
+
+
 @dataclass(frozen=True)
 class Surface:
     """A bone's layer. ``regions`` and ``places`` (in the atlas) are None if the bone is not a knee's."""
@@ -33,7 +38,7 @@ class Surface:
     @cached_property
     def voxels(self) -> tuple[Floats, Integers]:
         """The centre of each cartilage voxel, and the nearest vertex of tAB (-1 for strays)."""
-        points = transform_points(self.cartilage.affine, np.argwhere(self.cartilage.array))
+        points = transform_points(self.cartilage.affine, voxel_indices(self.cartilage.array))
         return points, self.vertices_under(points)
 
     def vertices_under(self, points: Floats) -> Integers:

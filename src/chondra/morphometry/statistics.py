@@ -8,12 +8,12 @@ import numpy as np
 from chondra.arrays import Floats, Integers, Mask
 from chondra.findings import Finding, Severity
 from chondra.morphometry.columns import COMPARTMENTS, MEASURES
-from chondra.morphometry.measured import MeasuredKnee, Surface
+from chondra.morphometry.measured import MeasuredKnee, Surface, voxel_indices
 from chondra.morphometry.mesh import Mesh
 from chondra.morphometry.plates import BONE_MISSING, CUT_OFF, CUT_OFF_MESSAGE
 from chondra.morphometry.regions import MENISCI, MENISCUS_OVER, SUBREGIONS, WHOLE, plates_at, regions_on, within
 from chondra.tissues import CARTILAGE_OF, Tissue
-from chondra.volume import bounding_box, transform_points
+from chondra.volume import Volume, bounding_box, transform_points
 
 _EXTREME_SHARE = 0.01  # of tAB, as in the OAI's readings
 _MOST_UNKNOWN_SHARE = 0.1  # With more of a region left out, its mean would be that of another region.
@@ -41,9 +41,10 @@ def knee_measures(knee: MeasuredKnee) -> Measures:
     for bone, cartilage in CARTILAGE_OF.items():
         # A volume needs no bone, so masks of cartilage alone still get theirs.
         obstacle = knee.obstacle(WHOLE[bone])
-        if by_region[WHOLE[bone]] or (obstacle and obstacle.code == BONE_MISSING):
-            voxels = np.count_nonzero(knee.labels.array == cartilage.value)
-            by_region[WHOLE[bone]]["VC"] = float(voxels * knee.labels.spacing.prod())
+        if by_region[WHOLE[bone]]:
+            by_region[WHOLE[bone]]["VC"] = _volume_mm3(knee.surfaces[bone].cartilage)
+        elif obstacle and obstacle.code == BONE_MISSING:
+            by_region[WHOLE[bone]]["VC"] = _volume_mm3(knee.labels.mask(cartilage))
     for compartment, (tibial, femoral) in COMPARTMENTS.items():
         by_region[compartment] = _sum(by_region[tibial], by_region[femoral])
         by_region[f"c{compartment}"] = _sum(by_region[f"c{tibial}"], by_region[f"c{femoral}"])
@@ -117,6 +118,10 @@ def _undefined(region: str, quantities: Quantities) -> list[Finding]:
     return []
 
 
+def _volume_mm3(mask: Volume) -> float:
+    return float(np.count_nonzero(mask.array) * mask.spacing.prod())
+
+
 def _sum(first: Quantities, second: Quantities) -> Quantities:
     return {name: first[name] + second[name] for name in first.keys() & second.keys()}
 
@@ -134,7 +139,7 @@ def _meniscal_volumes(knee: MeasuredKnee) -> Measures:
         )
     mask = mask.cropped(bounding_box(mask.array))
     to_atlas = np.linalg.inv(knee.pose.matrices[Tissue.TIBIA])
-    places = transform_points(to_atlas @ mask.affine, np.argwhere(mask.array))
+    places = transform_points(to_atlas @ mask.affine, voxel_indices(mask.array))
     findings = []
     for plate, chosen in plates_at(places, Tissue.TIBIA, knee.extent_percent).items():
         meniscus = MENISCUS_OVER[plate]

@@ -31,7 +31,8 @@ def demo(output: AnyPath = "chondra-demo") -> pd.DataFrame:
     Examples
     --------
     >>> import chondra
-    >>> table = chondra.demo("chondra-demo")  # doctest: +SKIP
+    >>> print(chondra.demo("chondra-demo").case[0])
+    simulated
     """
     output = as_path(output).absolute()
     knee = simulate_knee("dess", seed=3, severity=0.6)
