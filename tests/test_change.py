@@ -108,6 +108,8 @@ def test_visit_names_in_no_known_order(names):
 
 def test_one_plain_date_shows_how_to_read_a_studys_others():
     assert VisitNames(["01/02/2020", "02/01/2020", "25/12/2019"]).order("01/02/2020", "02/01/2020") == 1
+    mixed = VisitNames(["01/02/2020", "02/01/2020", "25/12/2019", "12/25/2019"])
+    assert mixed.order("01/02/2020", "02/01/2020") is None
 
 
 @pytest.fixture

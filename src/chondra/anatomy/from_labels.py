@@ -16,7 +16,10 @@ from chondra.volume import LabelMap, Volume, bounding_box, transform_points
 
 _FRAYED_END_MM = 5.0
 _SHAFT_BLEND_MM = 20.0
-_THINNEST_MM = 0.15
+_THINNEST_MM = 0.15  # A thinner layer is the error of two distance maps, not cartilage.
+_LAYER_REACH_MM = 12.0  # from the bone: no cartilage is thicker
+_WHOLE_FIELD_MM = 200.0  # a margin that takes in any label map
+_SETTLING_STEPS = 6
 
 
 def knee_from_labels(labels: LabelMap, model: ShapeModel) -> tuple[Knee, Side]:
@@ -29,7 +32,7 @@ def knee_from_labels(labels: LabelMap, model: ShapeModel) -> tuple[Knee, Side]:
     if Tissue.FEMUR not in present or Tissue.TIBIA not in present:
         raise InputError("the label map lacks the femur (1) or the tibia (3); give one with both")
     labels = _without_frayed_ends(labels)
-    distances = bone_distances(labels, 1.0, margin_mm=200)
+    distances = bone_distances(labels, 1.0, margin_mm=_WHOLE_FIELD_MM)
     pose = find_pose(distances, model.landmarks)
     found = {
         bone: _settled(transform_points(pose.matrices[bone], model.landmarks[bone]), distance)
@@ -57,7 +60,7 @@ def knee_from_labels(labels: LabelMap, model: ShapeModel) -> tuple[Knee, Side]:
         seen, thickness = resample(distance, KNEE_GRID, to_scan).array, bones[bone].thickness
         if CARTILAGE_OF[bone] in present:
             layer = in_frame(bone) - in_frame(bone, CARTILAGE_OF[bone])
-            thickness = thickness.with_array(layer * ((layer > _THINNEST_MM) & (np.abs(seen) < 12)))
+            thickness = thickness.with_array(layer * ((layer > _THINNEST_MM) & (np.abs(seen) < _LAYER_REACH_MM)))
         whole = seen + beyond * (bones[bone].distance.array - seen)
         bones[bone] = Bone(Volume(whole, KNEE_GRID.affine), thickness, found[bone])
     meniscus = Volume(in_frame(Tissue.MENISCUS), KNEE_GRID.affine) if Tissue.MENISCUS in present else None
@@ -78,7 +81,7 @@ def _without_frayed_ends(labels: LabelMap) -> LabelMap:
 def _settled(points: Floats, distance: Volume) -> Floats:
     """Draw affinely placed landmarks onto the surface in smooth steps, which keeps them evenly spread."""
     smoothing = shepard_weights(points, points)
-    for _ in range(6):
+    for _ in range(_SETTLING_STEPS):
         points = points + smoothing @ ((project(distance, points) - points) * distance.grid.contains(points)[:, None])
     return points
 

@@ -11,6 +11,13 @@ from chondra.sampling.trilinear import gradient_directions, sample
 from chondra.volume import Grid, Volume, transform_points
 
 FAR_MM = 100.0
+_TERRACE_SMOOTHING = 0.4  # of a thick slice
+# The surface lies beyond the centres of the outermost voxels by these shares of a voxel, as seen from each side.
+_OUTSIDE_EXCESS = 0.3
+_INSIDE_SHORTFALL = 0.8
+_EDGE_WIDTH_VOXELS = 0.5  # the standard deviation of the blur that resampling gives an edge
+_FULLNESS_RANGE = (0.02, 0.98)  # A voxel that is emptier or fuller says nothing more of where the edge is.
+_FINAL_SMOOTHING_VOXELS = 0.6
 
 
 def voxel_distance(mask: Mask, spacing: Floats) -> Floats:
@@ -27,13 +34,15 @@ def signed_distance(mask: Volume, grid: Grid, *, specks: bool = True) -> Volume:
     step = float(grid.spacing[0])
     filled = regrid(mask, grid).array
     # Thick slices leave terraces, which would tilt the normals.
-    filled = ndimage.gaussian_filter(filled, np.maximum(mask.spacing / step - 1, 0) * 0.4, mode="nearest")
+    filled = ndimage.gaussian_filter(
+        filled, np.maximum(mask.spacing / step - 1, 0) * _TERRACE_SMOOTHING, mode="nearest"
+    )
     distance = voxel_distance(filled > 0.5 if specks else largest_piece(filled > 0.5), grid.spacing)
-    distance -= np.where(distance > 0, 0.3 * step, 0.8 * step).astype(np.float32)
+    distance -= np.where(distance > 0, _OUTSIDE_EXCESS * step, _INSIDE_SHORTFALL * step).astype(np.float32)
     # Next to the surface, how much of a voxel is filled places it better than whole voxels do.
     near = np.abs(distance) < step
-    distance[near] = -0.5 * step * special.ndtri(np.clip(filled[near], 0.02, 0.98))
-    return Volume(ndimage.gaussian_filter(distance, 0.6, mode="nearest", radius=1), grid.affine)
+    distance[near] = -_EDGE_WIDTH_VOXELS * step * special.ndtri(np.clip(filled[near], *_FULLNESS_RANGE))
+    return Volume(ndimage.gaussian_filter(distance, _FINAL_SMOOTHING_VOXELS, mode="nearest", radius=1), grid.affine)
 
 
 def project(distance: Volume, points: Floats) -> Floats:

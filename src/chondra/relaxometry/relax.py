@@ -90,7 +90,7 @@ def relax(
     spacing : sequence of 3 floats, optional
         The scans' true voxel size in mm, if the header is wrong.
     nifti_transform : {"sform", "qform"}, optional
-        Which to trust if a NIfTI file's two transforms disagree.
+        Which to trust if a NIfTI scan's two transforms disagree.
 
     Returns
     -------
@@ -116,7 +116,7 @@ def relax(
     check_extent(femoral_extent)
     given = _given_protocol(kind, times, repetition_ms, flip_deg, spoiler)
     scan_options = ReadOptions(series=series, orientation=orientation, spacing=spacing, nifti_transform=nifti_transform)
-    label_options = ReadOptions(label_scheme=label_scheme, nifti_transform=nifti_transform)
+    label_options = ReadOptions(label_scheme=label_scheme)
     given_scans: list[ScanSource] = as_list(scans)
     sources = [source for scan in given_scans for source in _timed_volumes(scan)]
     if not sources:

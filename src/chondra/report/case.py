@@ -18,6 +18,7 @@ from chondra.tissues import COLOURS, Tissue
 from chondra.volume import LabelMap, Volume
 
 _THUMBNAIL_HEIGHT = 150
+_CONDYLE_SHARES = (0.22, 0.78)  # of the way across the joint
 
 
 def write_report(
@@ -70,19 +71,21 @@ def write_failure(case: str, reason: str, folder: Path) -> None:
 def _thumbnail(planes: list[Stack], maps: dict[Tissue, Image.Image]) -> Image.Image:
     """A sagittal slice through each condyle, a coronal one, and the femoral and tibial maps."""
     sagittal, coronal = planes[:2]
-    chosen = [(sagittal, round(share * (len(sagittal.slices) - 1))) for share in (0.22, 0.78)] + [
-        (coronal, coronal.start)
-    ]
+    chosen = [(sagittal, round(share * (len(sagittal.slices) - 1))) for share in _CONDYLE_SHARES]
+    chosen.append((coronal, coronal.start))
+    height = 2 * _THUMBNAIL_HEIGHT  # It is drawn at twice its size, which smooths the outlines.
     tiles = []
     for stack, index in chosen:
-        one, size = stack.slices[index], (round(2 * _THUMBNAIL_HEIGHT * stack.aspect), 2 * _THUMBNAIL_HEIGHT)
+        one = stack.slices[index]
+        size = round(height * stack.aspect), height
         tiles.append(one.picture.resize(size).convert("RGBA"))
         for tissue, lines in one.outlines.items():
             for line in lines:
                 points = np.vstack([line, line[:1]]) * size / one.picture.size
                 ImageDraw.Draw(tiles[-1]).line(points.ravel().tolist(), COLOURS[tissue], 2)
     tiles += [picture for bone, picture in maps.items() if bone is not Tissue.PATELLA]
-    strip, left = Image.new("RGB", (sum(tile.width for tile in tiles), 2 * _THUMBNAIL_HEIGHT)), 0
+    strip = Image.new("RGB", (sum(tile.width for tile in tiles), height))
+    left = 0
     for tile in tiles:
         strip.paste(tile, (left, (strip.height - tile.height) // 2), tile)
         left += tile.width

@@ -8,12 +8,16 @@ from PIL import Image
 
 from chondra.arrays import Array, Floats
 from chondra.tissues import CARTILAGE_OF, Tissue
-from chondra.volume import LabelMap, Volume, bounding_box
+from chondra.volume import Box, LabelMap, Volume, bounding_box
 
 # Axis, distance between the slices shown in mm, and what lies at the left, right, top and bottom.
 _PLANES = {"sagittal": (0, 2.0, "APSI"), "coronal": (1, 3.5, "RLSI"), "axial": (2, 3.5, "RLAP")}
 _FINEST_PIXEL_MM = 0.3
 _MARGIN_MM = 16.0
+_EXTRA_SLICES_MM = 2.0
+_WINDOW_PERCENTILES = (0.5, 99.5)
+_LEAST_WINDOW = 1e-12
+_GAMMA = 0.8  # brightens the dark deep layer of cartilage
 
 
 @dataclass(frozen=True)
@@ -32,28 +36,39 @@ class Stack:
 
 
 def stacks(scan: Volume, labels: LabelMap) -> list[Stack]:
+    """Slices through the joint in each plane, on one grey scale."""
     joint = labels.mask(*CARTILAGE_OF.values()).array
-    joint = joint if joint.any() else labels.array if labels.array.any() else ~joint
-    box, shown = bounding_box(joint, _MARGIN_MM / scan.spacing), bounding_box(joint, 2 / scan.spacing)
-    low, high = np.nanpercentile(scan.array[box][::3, ::3, ::3], (0.5, 99.5))
-    found = []
-    for plane, (axis, step_mm, letters) in _PLANES.items():
-        spacing = np.delete(scan.spacing, axis)
-        steps = np.maximum(_FINEST_PIXEL_MM // spacing, 1).astype(int)
-        slices, amounts = [], []
-        for index in range(shown[axis].start, shown[axis].stop, max(round(step_mm / scan.spacing[axis]), 1)):
-            view: tuple[int | slice, ...] = (*box[:axis], index, *box[axis + 1 :])
-            image, values = (
-                v.array[view][:: steps[0], :: steps[1]].T[:: 1 if axis == 2 else -1] for v in (scan, labels)
-            )
-            grey = np.clip(np.nan_to_num((image - low) / max(high - low, 1e-12)), 0, 1) ** 0.8 * 255
-            slices.append(Slice(Image.fromarray(grey.astype(np.uint8)), _outlines(values)))
-            amounts.append(
-                np.count_nonzero(values == (Tissue.PATELLAR_CARTILAGE if axis == 2 else Tissue.TIBIAL_CARTILAGE))
-            )
-        width, height = spacing * steps * slices[0].picture.size
-        found.append(Stack(plane, letters, float(width / height), slices, int(np.argmax(amounts)) or len(slices) // 2))
-    return found
+    if not joint.any():
+        joint = labels.array if labels.array.any() else np.ones_like(joint)
+    field = bounding_box(joint, _MARGIN_MM / scan.spacing)
+    shown = bounding_box(joint, _EXTRA_SLICES_MM / scan.spacing)
+    black, white = np.nanpercentile(scan.array[field][::3, ::3, ::3], _WINDOW_PERCENTILES)
+    return [_stack(plane, scan, labels, field, shown, (black, white)) for plane in _PLANES]
+
+
+def _stack(plane: str, scan: Volume, labels: LabelMap, field: Box, shown: Box, window: tuple[float, float]) -> Stack:
+    axis, step_mm, letters = _PLANES[plane]
+    is_axial = plane == "axial"
+    pixel_mm = np.delete(scan.spacing, axis)
+    strides = np.maximum(_FINEST_PIXEL_MM // pixel_mm, 1).astype(int)
+    black, white = window
+
+    def as_shown(array: Array, index: int) -> Array:
+        view: tuple[int | slice, ...] = (*field[:axis], index, *field[axis + 1 :])
+        rows = array[view][:: strides[0], :: strides[1]].T
+        return rows if is_axial else rows[::-1]
+
+    # The slice that is shown first has the most of this tissue.
+    featured = Tissue.PATELLAR_CARTILAGE if is_axial else Tissue.TIBIAL_CARTILAGE
+    slices, amounts = [], []
+    for index in range(shown[axis].start, shown[axis].stop, max(round(step_mm / scan.spacing[axis]), 1)):
+        brightness = np.nan_to_num((as_shown(scan.array, index) - black) / max(white - black, _LEAST_WINDOW))
+        grey = 255 * np.clip(brightness, 0, 1) ** _GAMMA
+        values = as_shown(labels.array, index)
+        slices.append(Slice(Image.fromarray(grey.astype(np.uint8)), _outlines(values)))
+        amounts.append(np.count_nonzero(values == featured))
+    width, height = pixel_mm * strides * slices[0].picture.size
+    return Stack(plane, letters, float(width / height), slices, int(np.argmax(amounts)) or len(slices) // 2)
 
 
 def _outlines(values: Array) -> dict[Tissue, list[Floats]]:

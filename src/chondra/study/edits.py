@@ -55,18 +55,19 @@ def _correction_to_change(
 def _take_in(case: CaseFolder, record: Record, correction: Correction) -> None:
     changed = case.changed_files(record)
     versions = [*changed, *([correction.labels] if correction.labels.is_file() else [])]
-    # Release 0.2.0 kept no copy of the labels that it wrote.
-    start = case.measured if case.measured.is_file() else None if case.labels in changed else case.labels
-    if start is None or not start.is_file():
-        merged, conflict = _read(changed[0]), len(versions) > 1
-    else:
-        before = _read(start)
+    # Release 0.2.0 kept no copy of the labels that it wrote, so an edit of those shows only its result.
+    untouched = [path for path in (case.measured, case.labels) if path.is_file() and path not in changed]
+    if untouched:
+        before = _read(untouched[0])
         if all(np.array_equal(_read(path, before.grid).array, before.array) for path in changed):
-            replace(record, labels=file_digest(case.labels) or record.labels, slicer=file_digest(case.slicer)).save(
-                case.path
-            )
-            return  # They were only saved again.
+            # They were only saved again.
+            digests = file_digest(case.labels) or record.labels, file_digest(case.slicer)
+            replace(record, labels=digests[0], slicer=digests[1]).save(case.path)
+            return
         merged, conflict = _merged(before, versions)
+    else:
+        merged = _read(changed[0])
+        conflict = len(versions) > 1
 
     name = case.path.name
     if not correction.labels.is_file() or not np.array_equal(_read(correction.labels, merged.grid).array, merged.array):
@@ -77,7 +78,9 @@ def _take_in(case: CaseFolder, record: Record, correction: Correction) -> None:
         correction.save(merged)
         note("edit-taken-in", f"{name}: its edited labels were taken in as the correction {correction.labels.name}.")
         if conflict:
-            message = "its edits disagree, so the latest counts; the others are kept as corrections/earlier-*."
+            message = (
+                "its edits disagree, so look at the result; each version is kept as corrections/earlier-*."
+            )
             note("edits-conflict", f"{name}: {message}")
     case.replace_labels(merged.with_origin("corrected"), replace(record, correction=correction.name))
 

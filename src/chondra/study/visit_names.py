@@ -41,13 +41,13 @@ class VisitNames:
     """
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._dates = {name: readings for name in set(names) if (readings := _date_readings(name))}
-        # Dates that could share a format must share it; an ISO date beside day-first ones keeps its own.
-        for name, readings in self._dates.items():
-            for other in list(self._dates.values()):
-                if shared := readings.keys() & other.keys():
-                    readings = {form: readings[form] for form in shared}
-            self._dates[name] = readings
+        readings = {name: dates for name in set(names) if (dates := _date_readings(name))}
+        format_sets = {frozenset(dates) for dates in readings.values()}
+        self._dates = {}
+        for name, dates in readings.items():
+            # Dates that could share a format do. If the study mixes formats, nothing is learnt from the others.
+            shared = frozenset(dates).intersection(*(formats for formats in format_sets if formats & dates.keys()))
+            self._dates[name] = {form: dates[form] for form in shared} or dates
 
     def order(self, first: str, second: str) -> int | None:
         """-1 if ``first`` is the earlier, 1 if it is the later, and 0 if they are one visit."""

@@ -58,7 +58,7 @@ class Session:
                 break
         check_output(self.correction.labels)
         if start is None and labels is not None:
-            start = stored_labels(labels, options).on_grid(stored.grid, cropped=is_croppable(labels))
+            start = stored_labels(labels).on_grid(stored.grid, cropped=is_croppable(labels))
             with concerning(labels):
                 if start is None:
                     raise InputError("is not on the grid of the scan; give that scan's own labels")

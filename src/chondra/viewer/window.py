@@ -42,7 +42,7 @@ def view(
     spacing : sequence of 3 floats, optional
         The true voxel size in mm, if the header is wrong.
     nifti_transform : {"sform", "qform"}, optional
-        Which to trust if a NIfTI file's two transforms disagree.
+        Which to trust if a NIfTI scan's two transforms disagree.
 
     Raises
     ------
