@@ -1,13 +1,32 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from phantoms import dice
+from scipy.spatial.distance import directed_hausdorff
+from skimage.draw import polygon2mask
 from PIL import Image
 from skimage.feature import local_binary_pattern as reference_pattern
 
 import chondra
 from chondra import InputError, Volume
-from chondra.segmentation.asm.landmarks import outline_of
+from chondra.segmentation.asm.landmarks import outline_of, values_at
+from chondra.evaluation.asm_experiment import hausdorff
+from chondra.io.geometry import orientation_code
+from chondra.segmentation.asm.appearance import chi_square, describe_landmarks, fit_appearance, mahalanobis, profile, square_bins
+from chondra.segmentation.asm.curves import filled
+from chondra.segmentation.asm.search import START_FACTOR, PaperSearch
+from chondra.segmentation.asm.settings import Variant
+from chondra.segmentation.asm.shape import fit_shape_model
+from chondra.segmentation.asm.slices import slices_of_volume
+from chondra.segmentation.asm.tracing import best_path
+from chondra.segmentation.asm.training import longest_band
 from chondra.segmentation.asm.lbp import local_binary_pattern
+
+PAPERS_WEAKEST_DICE = 0.70
 
 
 @pytest.fixture(scope="module")
@@ -76,8 +95,83 @@ def test_training_from_pictures_and_landmarks(clicked, tmp_path, run):
     assert (knee.labels.array[:, :, index][chondra.read_labels(output).array[:, :, 0] == 2] == 2).mean() > 0.8
 
 
-def test_the_experiment_covers_all_variants(dataset, tmp_path):
-    scores = chondra.crossval(dataset, tmp_path, method="asm", starts=3)
-    assert scores["variant"].nunique() == 12
-    assert scores.groupby("variant")["dice"].mean().max() > 0.65
-    assert pd.read_csv(tmp_path / "comparisons.csv")["anova_p"].min() < 0.05
+def test_the_tracer_and_the_papers_search_each_find_the_band(dataset, tmp_path):
+    """The paper reports Dice 0.81 for median LBP and 0.70 for grey profiles, its weakest method.
+
+    With two knees to learn from, its best variant must reach the weaker figure, and the tracer must do so alone.
+    """
+    scores = chondra.crossval(dataset, tmp_path, method="asm", starts=5, jitter_mm=1)
+    means = scores.groupby("variant")["dice"].mean()
+    assert len(means) == 12
+    assert means["default"] > PAPERS_WEAKEST_DICE
+    assert means["median-lbp-r1"] > PAPERS_WEAKEST_DICE
+    assert len(pd.read_csv(tmp_path / "comparisons.csv")) == 2 * 66
+
+
+@pytest.mark.parametrize("variant", [Variant("profile"), Variant("lbp"), Variant("median-lbp", 2)], ids=lambda v: v.name)
+def test_the_papers_search_moves_onto_the_band_that_it_learnt(clicked, variant):
+    """It starts at 0.9 times the band's size, several pixels off, so a search that stayed put would fail."""
+    truth = longest_band(slices_of_volume(clicked[0].scan, clicked[0].labels))
+    landmarks, ends = truth.outline.landmarks, truth.outline.inner[[0, -1]]
+    shape = fit_shape_model(np.array([landmarks, landmarks + 0.01j * np.arange(42)]))
+    noisy = [truth.image + np.random.default_rng(n).normal(0, 0.01, truth.image.shape).astype("f4") for n in range(12)]
+    appearance = fit_appearance(np.array([describe_landmarks(image, landmarks, variant) for image in noisy]), variant)
+    fit = PaperSearch(truth.image, shape, appearance, variant)(ends)
+    assert np.abs(shape.start(ends, START_FACTOR) - landmarks).mean() > 3
+    assert np.abs(fit.outline.polygon - landmarks).mean() < 1
+
+
+@given(st.integers(0, 10**6))
+def test_median_lbp_agrees_with_its_definition(seed):
+    image = np.random.default_rng(seed).integers(0, 6, (7, 8)).astype(np.float32)
+    padded = np.pad(image, 1)
+    samples = np.stack([padded[1:-1, 2:], padded[:-2, 1:-1], padded[1:-1, :-2], padded[2:, 1:-1]])
+    passed = samples >= np.median([*samples, image], axis=0)
+    assert np.array_equal(local_binary_pattern(image, 4, median=True), np.tensordot([1, 2, 4, 8], passed, 1))
+    assert np.array_equal(local_binary_pattern(image, 4, median=True, weighted=False), passed.sum(axis=0))
+
+
+@given(st.integers(0, 10**6))
+def test_polygon_filling_and_hausdorff_distance_agree_with_the_libraries(seed):
+    first, second = np.random.default_rng(seed).uniform(-5, 35, (2, 9, 2))
+    assert np.array_equal(filled(first @ (1, 1j), (30, 25)), polygon2mask((30, 25), first))
+    expected = max(directed_hausdorff(first, second)[0], directed_hausdorff(second, first)[0])
+    assert hausdorff(first @ (1, 1j), second @ (1, 1j)) == pytest.approx(expected)
+
+
+@given(st.integers(0, 10**6))
+def test_the_best_path_equals_exhaustive_search(seed):
+    gains, offsets = np.random.default_rng(seed).normal(size=(5, 3)), np.array([-2, 0, 2])
+
+    def gain(path):
+        return gains[range(5), path].sum() - 0.2 * np.square(np.diff(offsets[list(path)])).sum()
+
+    path, total = best_path(gains, offsets, 0.2)
+    assert total == pytest.approx(gain(path)) == max(map(gain, product(range(3), repeat=5)))
+
+
+@given(st.integers(0, 10**6))
+def test_appearance_distances_agree_with_their_equations(seed):
+    rng = np.random.default_rng(seed)
+    image = rng.integers(0, 9, (20, 20)).astype(np.float32)
+    squares = [image[rows, columns] for rows in (slice(6, 11), slice(10, 15)) for columns in (slice(4, 9), slice(8, 13))]
+    histograms = np.concatenate([np.bincount(square.astype(int).ravel(), minlength=256) for square in squares])
+    mean = np.bincount(square_bins(image, 5, 12), minlength=1024).astype(float)
+    filled_bins = histograms + mean > 0
+    expected = (np.square(histograms - mean)[filled_bins] / (histograms + mean)[filled_bins]).sum()
+    assert chi_square(square_bins(image, 10, 8), mean) == pytest.approx(expected)
+
+    normal = np.exp(1j * rng.uniform(0, 6))
+    steps = np.diff(values_at(image.astype(float), 9.3 + 10.6j + np.arange(-3, 4) * normal))
+    found = profile(image, 9.3 + 10.6j, normal)
+    assert found == pytest.approx(steps / np.abs(steps).sum(), abs=1e-5)
+    precision = np.diag(rng.uniform(1, 2, 6)) + 0.1
+    assert mahalanobis(found, np.zeros(6), precision) == pytest.approx(found @ precision @ found)
+
+
+def test_a_contour_is_written_under_the_files_own_header(clicked, tmp_path):
+    knee, _, ends = clicked
+    chondra.write_volume(knee.scan.with_affine(np.diag([*knee.scan.spacing, 1])), tmp_path / "scan.nii")
+    labels = chondra.contour(tmp_path / "scan.nii", ends, orientation=orientation_code(knee.scan.affine)).labels
+    assert labels.grid.matches(chondra.read_scan(tmp_path / "scan.nii").grid)
+    assert dice(labels, chondra.contour(knee.scan, ends).labels, 2) > 0.99

@@ -9,7 +9,7 @@ from scipy import ndimage
 import chondra
 from chondra import LabelMap, Tissue
 from chondra.evaluation.metrics import surface, surface_distances
-from chondra.evaluation.ski10 import structure_score
+from chondra.evaluation.ski10 import structure_score, without_holes
 
 
 def cube(start, value=1):
@@ -44,6 +44,14 @@ def test_surface_distances_agree_with_distance_transforms(seed):
     found = surface_distances(*masks, spacing)
     assert found.average_mm == pytest.approx(np.concatenate(away).mean(), rel=1e-4)
     assert found.hausdorff_mm == pytest.approx(np.concatenate(away).max(), rel=1e-4)
+
+
+@given(st.integers(0, 10**6))
+def test_surfaces_and_hole_filling_agree_with_scipy(seed):
+    mask = np.random.default_rng(seed).random((9, 8, 7)) < 0.85
+    eroded = ndimage.binary_erosion(mask, ndimage.generate_binary_structure(3, 2), border_value=1)
+    assert np.array_equal(surface(mask), mask & ~eroded)
+    assert np.array_equal(without_holes(mask), ndimage.binary_fill_holes(mask))
 
 
 def test_an_empty_mask_gives_nan_with_a_reason():

@@ -23,7 +23,7 @@ from chondra.cli.options import (
     Spacing,
     Steps,
     Transform,
-    numbers,
+    voxel_size,
 )
 
 
@@ -80,7 +80,7 @@ def evaluate(
         constants=constants,
         label_scheme=label_scheme,
         result_scheme=result_scheme,
-        spacing=numbers(spacing, "--spacing", 3) or None,
+        spacing=voxel_size(spacing),
         nifti_transform=nifti_transform,
     )
     print(describe(scores))

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from chondra.errors import InputError
-from chondra.io.options import Geometry, NiftiTransform, Reading
+from chondra.io.options import NiftiTransform
 from chondra.segmentation.asm.settings import Kind
 from chondra.segmentation.options import BoneSource, Method, Preset
 
@@ -43,13 +43,5 @@ def numbers(text: str | None, flag: str, count: int | None = None) -> list[float
     return values
 
 
-def geometry(orientation: str | None, spacing: str | None, transform: NiftiTransform | None) -> Geometry:
-    return Geometry(
-        orientation=orientation, spacing=numbers(spacing, "--spacing", 3) or None, nifti_transform=transform
-    )
-
-
-def reading(
-    series: str | None, orientation: str | None, spacing: str | None, transform: NiftiTransform | None
-) -> Reading:
-    return Reading(series=series, **geometry(orientation, spacing, transform))
+def voxel_size(text: str | None) -> list[float] | None:
+    return numbers(text, "--spacing", 3) or None

@@ -11,16 +11,18 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
-from chondra.arrays import Array
+from chondra.arrays import Floats
 from chondra.evaluation.summary import plot_by_group, save_figure
-from chondra.io.output import atomic
+from chondra.io.output import write_text
 from chondra.io.tables import write_table
+from chondra.segmentation.asm.curves import Points
 from chondra.segmentation.asm.landmarks import Outline
 from chondra.segmentation.asm.shape import fit_shape_model, pose_between
 from chondra.segmentation.asm.slices import LabelledSlice
 
 _METRICS = ["dice", "hausdorff_mm"]
 _PANELS = 6
+_MARGIN_PIXELS = 25
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ def comparisons(scores: pd.DataFrame) -> pd.DataFrame:
         for first, second in combinations(fits, 2):
             change = means[first] - means[second]
             with warnings.catch_warnings(action="ignore"):  # too few subjects give NaN
-                anova, paired = stats.f_oneway(fits[first], fits[second]), stats.wilcoxon(change)
+                anova = stats.f_oneway(fits[first], fits[second])
+                paired = stats.wilcoxon(change)
             rows.append((metric, first, second, change.mean(), anova.statistic, anova.pvalue, paired.pvalue))
     table = pd.DataFrame(rows, columns=["metric", "first", "second", "difference", "anova_f", "anova_p", "wilcoxon_p"])
     by_size = table["wilcoxon_p"].dropna().sort_values()
@@ -66,8 +69,9 @@ def comparisons(scores: pd.DataFrame) -> pd.DataFrame:
     return table.assign(wilcoxon_holm_p=holm)
 
 
-def write_report(scores: pd.DataFrame, examples: list[Example], shapes: Array, output: Path) -> None:
-    by_image, overall = scores.groupby(["case", "variant"], sort=False), summary(scores)
+def write_report(scores: pd.DataFrame, examples: list[Example], shapes: Points, output: Path) -> None:
+    by_image = scores.groupby(["case", "variant"], sort=False)
+    overall = summary(scores)
     spread = by_image[_METRICS].agg(["mean", "std"])
     tables = {
         "scores": scores,
@@ -79,9 +83,8 @@ def write_report(scores: pd.DataFrame, examples: list[Example], shapes: Array, o
     }
     for name, table in tables.items():
         write_table(table, output / f"{name}.csv")
-    with atomic(output / "table.txt") as text:
-        heading = f"{scores['case'].nunique()} images, {scores['start'].nunique()} starts each"
-        text.write_text(f"{heading}\n{overall.round(3).to_string(index_names=False)}\n", encoding="utf-8")
+    heading = f"{scores['case'].nunique()} images, {scores['start'].nunique()} starts each"
+    write_text(f"{heading}\n{overall.round(3).to_string(index_names=False)}\n", output / "table.txt")
     plot_by_group(scores["dice"], scores["variant"], "Dice", output / "dice.png")
     _plot_shapes(shapes, output / "figure3-shapes.png")
     winner = overall["dice_mean"].idxmax()
@@ -93,16 +96,17 @@ def write_report(scores: pd.DataFrame, examples: list[Example], shapes: Array, o
     _plot_fits(worst, output / "figure5-worst-fits.png")
 
 
-def _closed(polygon: Array) -> tuple[Array, Array]:
+def _closed(polygon: Points) -> tuple[Floats, Floats]:
     return np.append(polygon.real, polygon[0].real), np.append(polygon.imag, polygon[0].imag)
 
 
-def _plot_shapes(shapes: Array, path: Path) -> None:
-    mean, figure = fit_shape_model(shapes).mean, Figure(figsize=(6, 5), layout="constrained")
+def _plot_shapes(shapes: Points, path: Path) -> None:
+    mean = fit_shape_model(shapes).mean
+    figure = Figure(figsize=(6, 5), layout="constrained")
     axes = figure.subplots()
     for shape in shapes:
-        turn, shift = pose_between(shape, mean)
-        axes.plot(*_closed(turn * shape + shift), ".", color="tab:blue", markersize=3)
+        scaled_rotation, shift = pose_between(shape, mean)
+        axes.plot(*_closed(scaled_rotation * shape + shift), ".", color="tab:blue", markersize=3)
     axes.plot(*_closed(mean), color="tab:red")
     axes.set(aspect="equal", title="The mean shape and the aligned landmarks", xticks=[], yticks=[])
     save_figure(figure, path)
@@ -114,11 +118,12 @@ def _plot_fits(fits: list[tuple[Example, Outline]], path: Path) -> None:
     figure = Figure(figsize=(4 * columns, 3.6 * rows), layout="constrained")
     figure.suptitle("Reference in green, fit in red")
     for number, (example, outline) in enumerate(fits, 1):
-        axes, border = figure.add_subplot(rows, columns, number), example.truth.outline.polygon
+        axes = figure.add_subplot(rows, columns, number)
+        border = example.truth.outline.polygon
         axes.imshow(example.truth.image.T, cmap="gray", origin="lower")
         axes.plot(*_closed(border), color="lime", linewidth=0.7)
         axes.plot(*_closed(outline.polygon), color="red", linewidth=0.7)
-        axes.set(xlim=(border.real.min() - 25, border.real.max() + 25), xticks=[])
-        axes.set(ylim=(border.imag.min() - 25, border.imag.max() + 25), yticks=[])
+        axes.set(xlim=(border.real.min() - _MARGIN_PIXELS, border.real.max() + _MARGIN_PIXELS), xticks=[])
+        axes.set(ylim=(border.imag.min() - _MARGIN_PIXELS, border.imag.max() + _MARGIN_PIXELS), yticks=[])
         axes.set_title(f"{example.case}: {example.variant}", parse_math=False)
     save_figure(figure, path)

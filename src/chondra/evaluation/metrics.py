@@ -54,6 +54,7 @@ def surface_distances(result: Mask, reference: Mask, spacing: Floats) -> Distanc
     def points(mask: Mask) -> Floats:
         return np.asarray(np.column_stack(np.unravel_index(np.flatnonzero(mask), mask.shape)) * spacing)
 
+    # Voxels on both surfaces are at distance zero, and need no search.
     parts = [np.zeros(2 * np.count_nonzero(first & second))]
     for source, target in ((first, second), (second, first)):
         tree = cKDTree(points(target), balanced_tree=False, compact_nodes=False)
@@ -68,6 +69,7 @@ def surface_distances(result: Mask, reference: Mask, spacing: Floats) -> Distanc
 
 
 def _eroded(mask: Mask, axis: int) -> Mask:
+    """By the two neighbours along one axis."""
     eroded = mask.copy()
     lines, source = np.moveaxis(eroded, axis, 0), np.moveaxis(mask, axis, 0)
     lines[1:] &= source[:-1]

@@ -48,14 +48,17 @@ def structure_errors(tissue: Tissue, result: LabelMap, reference: LabelMap, roi:
         shared = overlap(found & counted, true & counted)
         return shared.voe_percent, shared.vd_percent
     masks = [labels.mask(tissue, CARTILAGE_OF[tissue]).array for labels in (result, reference)]
-    box, spacing = bounding_box(masks[0] | masks[1], 1), reference.spacing
-    found, true = (_filled(mask[box]) for mask in masks)
-    if spacing[2] / 2 > spacing[0]:
-        found, true, spacing = found.repeat(2, axis=2), true.repeat(2, axis=2), spacing / (1, 1, 2)
+    box = bounding_box(masks[0] | masks[1], 1)
+    spacing = reference.spacing
+    found, true = (without_holes(mask[box]) for mask in masks)
+    if spacing[2] / 2 > spacing[0]:  # the organisers halve thick slices
+        found, true = found.repeat(2, axis=2), true.repeat(2, axis=2)
+        spacing = spacing / (1, 1, 2)
     distances = surface_distances(found, true, spacing)
     return distances.average_mm, distances.rms_mm
 
 
-def _filled(mask: Mask) -> Mask:
+def without_holes(mask: Mask) -> Mask:
+    """As SciPy's ``binary_fill_holes``, in less than half its time."""
     pieces = label(np.pad(~mask, 1, constant_values=True), connectivity=1)
     return np.asarray(pieces[1:-1, 1:-1, 1:-1] != pieces[0, 0, 0])

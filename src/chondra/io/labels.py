@@ -11,7 +11,7 @@ from chondra.arrays import Array, Mask
 from chondra.errors import InputError, concerning
 from chondra.findings import doubt, note
 from chondra.io.geometry import corrected_affine
-from chondra.io.options import AS_STORED, Geometry, NiftiTransform, ReadOptions
+from chondra.io.options import AS_STORED, NiftiTransform, ReadOptions
 from chondra.io.schemes import IGNORED, Scheme, label_values, value_named
 from chondra.io.sources import LabelSource, as_path
 from chondra.io.viewers import slicer_segments
@@ -36,8 +36,8 @@ class PartialLabels:
 
 def read_labels(
     labels: LabelSource,
-    label_scheme: Scheme | None = None,
     *,
+    label_scheme: Scheme | None = None,
     orientation: str | None = None,
     spacing: Sequence[float] | None = None,
     nifti_transform: NiftiTransform | None = None,
@@ -79,10 +79,6 @@ def read_labels(
         label_scheme=label_scheme, orientation=orientation, spacing=spacing, nifti_transform=nifti_transform
     )
     return load_labels(labels, options)
-
-
-def read_stored_labels(path: Path, scheme: Scheme | None, geometry: Geometry) -> LabelMap:
-    return stored_labels(path, ReadOptions(label_scheme=scheme, **geometry))
 
 
 def load_labels(source: LabelSource, options: ReadOptions = AS_STORED) -> LabelMap:

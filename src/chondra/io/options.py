@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypedDict, get_args
+from typing import Literal, get_args
 
 from chondra.errors import InputError, one_of
 from chondra.io.schemes import Scheme, label_values
@@ -56,13 +56,3 @@ def _checked_spacing(spacing: Sequence[float]) -> tuple[float, ...]:
 
 
 AS_STORED = ReadOptions()
-
-
-class Geometry(TypedDict, total=False):
-    orientation: str | None
-    spacing: Sequence[float] | None
-    nifti_transform: NiftiTransform | None
-
-
-class Reading(Geometry, total=False):
-    series: str | None

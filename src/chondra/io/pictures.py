@@ -7,7 +7,6 @@ import SimpleITK as sitk
 
 from chondra.arrays import Floats
 from chondra.errors import InputError
-from chondra.io.formats import is_picture as is_picture
 from chondra.io.itk import read_image
 from chondra.tissues import Tissue
 from chondra.volume import LabelMap, Volume, affine_from

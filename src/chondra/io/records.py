@@ -45,11 +45,7 @@ def _built(kind: Any, node: Any) -> Any:
         return [_built(get_args(kind)[0], node[str(number)]) for number in range(len(node))]
     if isinstance(kind, type) and is_dataclass(kind):
         # An empty list or mapping leaves no array behind.
-        hints = get_type_hints(kind).items()
-        return kind(
-            **{
-                name: _built(hint, node.get(name, {}) if get_origin(hint) in (dict, list) else node[name])
-                for name, hint in hints
-            }
-        )
+        hints = get_type_hints(kind)
+        parts = {name: {} for name, hint in hints.items() if get_origin(hint) in (dict, list)} | node
+        return kind(**{name: _built(hint, parts[name]) for name, hint in hints.items()})
     return kind(node) if kind in (float, int) else node

@@ -9,13 +9,14 @@ import numpy as np
 
 from chondra.errors import InputError, concerning
 from chondra.io.dicom.files import File
+from chondra.io.formats import is_picture, volume_stem
 from chondra.io.geometry import corrected_affine
-from chondra.io.options import AS_STORED, NiftiTransform, Reading, ReadOptions
+from chondra.io.options import AS_STORED, NiftiTransform, ReadOptions
 from chondra.io.protocol import Protocol
 from chondra.io.recognition import MOST_LABEL_VALUES, sampled_values
-from chondra.io.sources import ScanSource, as_path
+from chondra.io.sources import ScanSource, as_path, paths_among
 from chondra.io.times import names_spin_lock, time_in_name
-from chondra.io.volumes import read_volume_file, volume_stem
+from chondra.io.volumes import read_volume_file
 from chondra.tissues import Side
 from chondra.volume import LabelMap, Volume
 
@@ -142,7 +143,7 @@ def read_echoes(
 
 def read_acquisition(
     source: ScanSource,
-    options: ReadOptions | Reading = AS_STORED,
+    options: ReadOptions = AS_STORED,
     *,
     side: Side | None = None,
     files: Sequence[File] = (),
@@ -151,8 +152,6 @@ def read_acquisition(
 
     For DICOM, ``side`` chooses between an exam's two knees, and ``files`` limits a folder to one exam.
     """
-    if not isinstance(options, ReadOptions):
-        options = ReadOptions(**options)
     with concerning(source):
         if isinstance(source, LabelMap):
             raise InputError("is a label map; give the MRI")
@@ -170,6 +169,19 @@ def read_acquisition(
         if options.series is not None and found.series is None:
             raise InputError("is a single volume, not DICOM; leave --series out")
         return replace(found, scan=found.stored.with_affine(corrected_affine(found.stored.grid, options)))
+
+
+def read_scan_or_slice(source: ScanSource, options: ReadOptions, pixel_mm: float | None) -> Acquisition:
+    """As :func:`read_acquisition`, but a PNG, a TIFF or a ``.dcm`` file stands for that one slice."""
+    picture = next(filter(is_picture, paths_among([source])), None)
+    with concerning(source):
+        if picture is None:
+            if pixel_mm is not None:
+                raise InputError("is not a picture; leave --pixel-mm out, or give --spacing")
+            return read_acquisition(source, options)
+        from chondra.io.pictures import read_picture
+
+        return read_acquisition(read_picture(picture, pixel_mm), options)
 
 
 def is_volume_file(path: Path) -> bool:

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from chondra.errors import InputError, concerning
-from chondra.io.formats import BITMAP_SUFFIXES, VOLUME_SUFFIXES, is_nifti
-from chondra.io.formats import volume_stem as volume_stem
+from chondra.io.formats import BITMAP_SUFFIXES, VOLUME_SUFFIXES, is_nifti, volume_stem
 from chondra.io.options import NiftiTransform
 from chondra.io.output import atomic
 from chondra.io.recognition import has_grey_levels

@@ -11,6 +11,12 @@ from chondra.work import in_threads
 STEPS = 9000
 _BATCH = 256
 _ROUNDS = 12
+_AVERAGED_ROUNDS = 4  # averaging the last rounds removes the noise of a constant learning rate
+_MOST_EPOCHS = 25
+_HIDDEN_LAYERS = (64, 32)
+_LEAST_SPREAD = 1e-3  # of a feature, so that a constant one is not divided by zero
+_LOG_GAIN_SD = 0.1
+_LOG_GAMMA_SD = 0.2
 _ROWS_AT_ONCE = 8192
 
 Samples = tuple[Floats, Integers]  # features and classes
@@ -18,6 +24,8 @@ Samples = tuple[Floats, Integers]  # features and classes
 
 @dataclass(frozen=True)
 class Classifier:
+    """Layers with ReLU between them. The features' standardisation is folded into the first."""
+
     weights: list[Floats]
     biases: list[Floats]
 
@@ -40,22 +48,30 @@ def fit_classifier(features: Floats, classes: Integers, seed: int, steps: int = 
     """Classes must be 0, 1, ...; time does not grow with the number of samples."""
     from sklearn.neural_network import MLPClassifier
 
-    mean, spread = features.mean(axis=0), features.std(axis=0) + 1e-3
-    rng, known = np.random.default_rng(seed), np.arange(classes.max() + 1)
+    mean = features.mean(axis=0)
+    spread = features.std(axis=0) + _LEAST_SPREAD
+    rng = np.random.default_rng(seed)
     network = MLPClassifier(
-        (64, 32), alpha=0.01, batch_size=_BATCH, learning_rate_init=0.003, shuffle=False, random_state=seed
+        _HIDDEN_LAYERS, alpha=0.01, batch_size=_BATCH, learning_rate_init=0.003, shuffle=False, random_state=seed
     )
+    rows_a_round = min(steps * _BATCH, _MOST_EPOCHS * len(features)) // _ROUNDS
     history = []
     for _ in range(_ROUNDS):
-        rows = rng.integers(len(features), size=min(steps * _BATCH, 25 * len(features)) // _ROUNDS)
-        network.partial_fit((features[rows] - mean) / spread, classes[rows], classes=known)
+        rows = rng.integers(len(features), size=rows_a_round)
+        network.partial_fit((features[rows] - mean) / spread, classes[rows], classes=np.arange(classes.max() + 1))
         history.append([array.copy() for array in network.coefs_ + network.intercepts_])
-    # Averaging the last rounds removes the noise of a constant learning rate.
-    averaged = [np.mean(versions, axis=0) for versions in zip(*history[-_ROUNDS // 3 :], strict=True)]
-    weights, biases = averaged[:3], averaged[3:]
+    averaged = [np.mean(versions, axis=0) for versions in zip(*history[-_AVERAGED_ROUNDS:], strict=True)]
+    layer_count = len(network.coefs_)
+    weights, biases = averaged[:layer_count], averaged[layer_count:]
     weights[0] = weights[0] / spread[:, None]
     biases[0] = biases[0] - mean @ weights[0]
     return Classifier(weights, biases)
+
+
+def with_random_contrast(image: Floats, rng: np.random.Generator) -> Floats:
+    """With another gain and gamma, so that a few knees teach more than their own brightness."""
+    gain, gamma = np.exp(rng.normal(0, (_LOG_GAIN_SD, _LOG_GAMMA_SD))).astype(np.float32)
+    return np.asarray(gain * image**gamma)
 
 
 def joined(parts: list[Samples]) -> Samples:

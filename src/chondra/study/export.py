@@ -79,7 +79,7 @@ def export(
             note("seg-origin", f"The DICOM SEG marks the labels as {found.origin}; --origin overrides this.")
 
 
-def write_seg(labels: LabelMap, source: Acquisition, path: Path, origin: Origin = "automatic") -> None:
+def write_seg(labels: LabelMap, source: Acquisition, path: Path, origin: Origin) -> None:
     """``labels`` are on the grid of ``source``."""
     from chondra.io.dicom.seg import write_dicom_seg
 

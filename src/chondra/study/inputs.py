@@ -91,10 +91,6 @@ def _contents(path: Path) -> list[File]:
     return [file for file in files_of(path) if file.member or is_dicom(file.path)]
 
 
-def find_entries(inputs: Sequence[Path], output: Path) -> list[Entry]:
-    return find_inputs(inputs, output).entries
-
-
 def find_inputs(inputs: Sequence[Path], output: Path) -> Inputs:
     """Every case of these scans, folder trees and manifests."""
     listed: list[Entry] = []

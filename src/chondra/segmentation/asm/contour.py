@@ -1,37 +1,49 @@
 """Two clicks on a scan to labels on its grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Unpack, get_args
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from chondra.arrays import Floats
 from chondra.errors import InputError, concerning, one_of
-from chondra.io.options import Reading
+from chondra.io.options import NiftiTransform, ReadOptions
 from chondra.io.output import check_output
-from chondra.io.pictures import is_picture, read_picture
-from chondra.io.scans import read_scan
+from chondra.io.scans import read_scan_or_slice
+from chondra.io.sources import AnyPath, ScanSource, paths_among
 from chondra.io.volumes import check_volume_name, write_volume
-from chondra.segmentation.asm.curves import filled
+from chondra.segmentation.asm.curves import area, filled
 from chondra.segmentation.asm.landmarks import Outline
-from chondra.segmentation.asm.model import AsmModel, SliceFitter, built_in_asm, load_asm
+from chondra.segmentation.asm.model import AsmModel, SliceFitter, load_asm
 from chondra.segmentation.asm.section import Section, sagittal
 from chondra.segmentation.options import Preset
 from chondra.tissues import Tissue
-from chondra.volume import LabelMap, Volume, transform_points
+from chondra.volume import LabelMap, transform_points
 
+# The two ends of femoral cartilage on any sagittal slice are this far apart.
 _CLOSEST_MM = 15.0
 _FARTHEST_MM = 110.0
-
-
 _LEAST_AREA_SHARE = 0.25  # of the clicked band; past a condyle's side, only scraps are found
+
+_Bands = dict[int, tuple[Section, Outline]]  # by slice
 
 
 @dataclass(frozen=True)
 class Contour:
-    """``landmarks`` is (slices, 42, 3), in the scan's voxel indices; the clicked slice comes first."""
+    """The result of two clicks.
+
+    Attributes
+    ----------
+    labels : LabelMap
+        Femoral cartilage, on the scan's grid.
+    landmarks : (slices, 42, 3) array
+        In the scan's voxel indices: 21 along the bone, then 21 back along the surface. The clicked slice is first.
+    converged : bool
+        Whether the fit on the clicked slice settled on a band of cartilage.
+    """
 
     labels: LabelMap
     landmarks: Floats
@@ -39,108 +51,231 @@ class Contour:
 
 
 class Contourer:
-    """A scan and a model, kept ready: after the first fit on a slice, others take milliseconds."""
+    """A scan and a model, kept ready to turn two clicks into a contour.
 
-    def __init__(self, scan: Volume, model: AsmModel | None = None, preset: Preset | None = None) -> None:
-        self._scan, self._ordered, self._model = scan, sagittal(scan), model or built_in_asm()
+    After the first fit on a slice, others take milliseconds, which is fast enough to follow a drag.
+
+    Parameters
+    ----------
+    scan : Volume, str or path
+        A sagittal scan, as for :func:`read_scan`; or one slice as PNG, TIFF or DICOM.
+    model : AsmModel, str or path, optional
+        A model from ``train(..., method="asm")``. The default is the built-in one.
+    preset : {"default", "paper"}, optional
+        The tracer, or the search of González and Escalante-Ramírez (2014). The default is the model's own.
+    pixel_mm : float, optional
+        The pixel size of a PNG or TIFF slice, in mm.
+    series : str, optional
+        The scan of a DICOM exam to read, by its name in :func:`info`.
+    orientation : str, optional
+        Where each of the array's axes really points, such as ``"PIL"``, if the header is wrong.
+    spacing : sequence of 3 float, optional
+        The true voxel size along the array's axes, in mm, if the header is wrong.
+    nifti_transform : {"sform", "qform"}, optional
+        Which of a NIfTI file's two transforms to trust, if they disagree.
+
+    Examples
+    --------
+    A bright half ring stands in for a condyle's cartilage.
+
+    >>> import chondra
+    >>> column, row = np.indices((200, 160))
+    >>> ring = (np.abs(np.hypot(column - 100, row - 70) - 53) < 3) & (row > 70)
+    >>> scan = chondra.Volume(0.1 + ring[:, :, None], np.diag([0.4, 0.4, 3, 1]))
+    >>> contourer = Contourer(scan, orientation="PIL")
+    >>> contourer([(50, 70, 0), (150, 70, 0)]).landmarks.shape
+    (1, 42, 3)
+    """
+
+    def __init__(
+        self,
+        scan: ScanSource,
+        model: AsmModel | AnyPath | None = None,
+        *,
+        preset: Preset | None = None,
+        pixel_mm: float | None = None,
+        series: str | None = None,
+        orientation: str | None = None,
+        spacing: Sequence[float] | None = None,
+        nifti_transform: NiftiTransform | None = None,
+    ) -> None:
+        self._model = model if isinstance(model, AsmModel) else load_asm(model)
         self._preset: Preset = one_of(preset or self._model.preset, get_args(Preset), "preset")
-        self._fitter: tuple[int, SliceFitter] | None = None
+        options = ReadOptions(series=series, orientation=orientation, spacing=spacing, nifti_transform=nifti_transform)
+        acquisition = read_scan_or_slice(scan, options, pixel_mm)
+        self._scan = acquisition.scan
+        self._stored_affine = acquisition.stored.affine
+        with concerning(scan):
+            self._ordered = sagittal(self._scan)
+        self._fitter_of_last_slice: dict[int, SliceFitter] = {}
 
     def __call__(self, ends: ArrayLike, *, propagate: bool = False) -> Contour:
-        """``ends`` are two zero-based voxel indices in the file's order: the ends of the bone-side edge."""
-        clicks, index = self._checked(np.asarray(ends, float))
-        if self._fitter is None or self._fitter[0] != index:
-            self._fitter = index, SliceFitter(Section.of(self._ordered, index), self._model, self._preset)
-        section, fit = self._fitter[1](clicks)
-        found = {index: (section, fit.outline)}
+        """Fit a contour between two clicks.
+
+        Parameters
+        ----------
+        ends : (2, 3) array
+            The two ends of the cartilage's bone-side edge, as zero-based voxel indices on one sagittal slice.
+        propagate : bool, default False
+            Whether to carry the contour through the neighbouring slices, until the band ends.
+
+        Returns
+        -------
+        Contour
+            Its ``labels``, its ``landmarks``, and whether it ``converged``.
+        """
+        clicks, index = self._checked(ends)
+        if index not in self._fitter_of_last_slice:
+            fitter = SliceFitter(Section.of(self._ordered, index), self._model, self._preset)
+            self._fitter_of_last_slice = {index: fitter}
+        section, fit = self._fitter_of_last_slice[index](clicks)
+        bands = {index: (section, fit.outline)}
         if propagate and fit.converged:
             for step in (-1, 1):
-                found |= self._followed(section, fit.outline, index, step)
-        labels = LabelMap(np.zeros(self._ordered.array.shape, np.uint8), self._ordered.affine)
-        for number, (section, outline) in found.items():
-            polygon = labels.grid.indices(section.to_patient(outline.polygon))[:, 1:] @ (1, 1j)
-            labels.array[number][filled(polygon, labels.array.shape[1:])] = Tissue.FEMORAL_CARTILAGE
-        landmarks = [
-            self._scan.grid.indices(section.to_patient(outline.landmarks)) for section, outline in found.values()
-        ]
-        return Contour(
-            LabelMap(labels.reordered_like(self._scan.affine).array, self._scan.affine),
-            np.array(landmarks),
-            fit.converged,
-        )
+                bands |= self._followed(section, fit.outline, index, step)
+        landmarks = np.array([section.to_patient(outline.landmarks) for section, outline in bands.values()])
+        return Contour(self._labels(bands), self._scan.grid.indices(landmarks), fit.converged)
 
-    def _checked(self, ends: Floats) -> tuple[Floats, int]:
-        if ends.shape != (2, 3):
+    def _checked(self, ends: ArrayLike) -> tuple[Floats, int]:
+        """The clicks in patient coordinates, and their slice."""
+        indices = np.asarray(ends, float)
+        if indices.shape != (2, 3):
             raise InputError("two clicks of three indices each are needed; give them as I,J,K I,J,K")
-        clicks = transform_points(self._scan.affine, ends)
+        clicks = transform_points(self._scan.affine, indices)
         if not self._scan.grid.contains(clicks).all():
             size = " x ".join(map(str, self._scan.array.shape))
             raise InputError(f"a click is outside its {size} voxels; give zero-based indices in the file's order")
         first, second = np.rint(self._ordered.grid.indices(clicks)[:, 0]).astype(int).tolist()
         if first != second:
             raise InputError("the clicks are on different sagittal slices; put both on one")
-        apart = float(np.linalg.norm(clicks[0] - clicks[1]))
-        if not _CLOSEST_MM <= apart <= _FARTHEST_MM:
-            cause = "close together" if apart < _CLOSEST_MM else "far apart"
-            raise InputError(
-                f"the clicks are too {cause} ({apart:.0f} mm); click the two ends of the femoral cartilage"
-            )
+        apart_mm = float(np.linalg.norm(clicks[0] - clicks[1]))
+        if not _CLOSEST_MM <= apart_mm <= _FARTHEST_MM:
+            cause = "close together" if apart_mm < _CLOSEST_MM else "far apart"
+            raise InputError(f"the clicks are too {cause} ({apart_mm:.0f} mm); click the femoral cartilage's two ends")
         return clicks, first
 
-    def _followed(self, start: Section, outline: Outline, index: int, step: int) -> dict[int, tuple[Section, Outline]]:
-        found, least = {}, _LEAST_AREA_SHARE * _area(outline)
-        mirrored = start.grid.affine[:3, 1] @ self._ordered.affine[:3, 1] < 0
+    def _followed(self, start: Section, outline: Outline, index: int, step: int) -> _Bands:
+        """The bands of the slices on one side of the clicked one."""
+        bands = {}
+        least_area = _LEAST_AREA_SHARE * area(outline.polygon)
+        is_mirrored = start.grid.affine[:3, 1] @ self._ordered.affine[:3, 1] < 0
         for number in range(index + step, self._ordered.array.shape[0] if step > 0 else -1, step):
             if np.ptp(self._ordered.array[number]) == 0:
                 break
             section = Section.of(self._ordered, number)
-            section = section.mirrored if mirrored else section
+            if is_mirrored:
+                section = section.mirrored
             fit = self._model.tracer(section).follow(outline)
-            if not fit.converged or _area(fit.outline) < least:
+            if not fit.converged or area(fit.outline.polygon) < least_area:
                 break
             outline = fit.outline
-            found[number] = section, outline
-        return found
+            bands[number] = section, outline
+        return bands
 
-
-def _area(outline: Outline) -> float:
-    corners = outline.polygon
-    return float(abs((corners.conj() * np.roll(corners, 1)).imag.sum()) / 2)
+    def _labels(self, bands: _Bands) -> LabelMap:
+        array = np.zeros(self._ordered.array.shape, np.uint8)
+        for number, (section, outline) in bands.items():
+            polygon = self._ordered.grid.indices(section.to_patient(outline.polygon))[:, 1:] @ (1, 1j)
+            array[number][filled(polygon, array.shape[1:])] = Tissue.FEMORAL_CARTILAGE
+        labels = LabelMap(array, self._ordered.affine).reordered_like(self._scan.affine)
+        # Under the file's own header, so that a viewer lays them on the scan even where that header is wrong.
+        return labels.with_affine(self._stored_affine).with_origin("corrected")
 
 
 def contour(
-    scan: str | Path,
+    scan: ScanSource,
     ends: ArrayLike,
-    output: str | Path | None = None,
+    output: AnyPath | None = None,
     *,
-    model: str | Path | None = None,
+    model: AsmModel | AnyPath | None = None,
     preset: Preset | None = None,
     propagate: bool = False,
-    landmarks: str | Path | None = None,
+    landmarks: AnyPath | None = None,
     pixel_mm: float | None = None,
-    **reading: Unpack[Reading],
+    series: str | None = None,
+    orientation: str | None = None,
+    spacing: Sequence[float] | None = None,
+    nifti_transform: NiftiTransform | None = None,
 ) -> Contour:
-    """Femoral cartilage on one sagittal slice, from two clicks; with ``propagate``, on its neighbours too.
+    """Draw femoral cartilage on one sagittal slice, from two clicks.
 
-    Look at the result's ``converged``: the outputs are written either way.
+    Parameters
+    ----------
+    scan : str, path or Volume
+        A sagittal scan, as for :func:`read_scan`; or one slice as PNG, TIFF or DICOM.
+    ends : (2, 3) array
+        The two ends of the cartilage's bone-side edge, in either order, as zero-based voxel indices in the file's
+        own axis order. Both are on one sagittal slice.
+    output : str or path, optional
+        A file to write the labels to, as for :func:`write_volume`.
+    model : str, path or AsmModel, optional
+        A model from ``train(..., method="asm")``. The default is the built-in one.
+    preset : {"default", "paper"}, optional
+        The tracer, or the search of González and Escalante-Ramírez (2014). The default is the model's own.
+    propagate : bool, default False
+        Whether to carry the contour through the neighbouring slices, until the band ends.
+    landmarks : str or path, optional
+        A CSV file to write the 42 landmarks of each slice to, as voxel indices.
+    pixel_mm : float, optional
+        The pixel size of a PNG or TIFF slice, in mm.
+    series : str, optional
+        The scan of a DICOM exam to read, by its name in :func:`info`.
+    orientation : str, optional
+        Where each of the array's axes really points, such as ``"PIL"``, if the header is wrong.
+    spacing : sequence of 3 float, optional
+        The true voxel size along the array's axes, in mm, if the header is wrong.
+    nifti_transform : {"sform", "qform"}, optional
+        Which of a NIfTI file's two transforms to trust, if they disagree.
+
+    Returns
+    -------
+    Contour
+        Its ``labels``, its ``landmarks``, and whether it ``converged``. The files are written either way.
+
+    References
+    ----------
+    G. González and B. Escalante-Ramírez, "Knee cartilage segmentation using active shape models and local binary
+    patterns", 2014.
+
+    Examples
+    --------
+    A bright half ring stands in for a condyle's cartilage.
+
+    >>> import chondra
+    >>> column, row = np.indices((200, 160))
+    >>> ring = (np.abs(np.hypot(column - 100, row - 70) - 53) < 3) & (row > 70)
+    >>> scan = chondra.Volume(0.1 + ring[:, :, None], np.diag([0.4, 0.4, 3, 1]))
+    >>> contour(scan, [(50, 70, 0), (150, 70, 0)], "contour.nii.gz", orientation="PIL").labels.tissues()
+    [<Tissue.FEMORAL_CARTILAGE: 2>]
     """
-    scan = Path(scan)
     if output is not None:
         check_volume_name(Path(output))
-    for path in filter(None, (output, landmarks)):
-        check_output(Path(path), [scan])
-    volume = read_picture(scan, pixel_mm) if is_picture(scan) else read_scan(scan, **reading)
-    loaded = None if model is None else load_asm(model)
+    for path in paths_among([output, landmarks]):
+        check_output(path, paths_among([scan, model]))
+    contourer = Contourer(
+        scan,
+        model,
+        preset=preset,
+        pixel_mm=pixel_mm,
+        series=series,
+        orientation=orientation,
+        spacing=spacing,
+        nifti_transform=nifti_transform,
+    )
     with concerning(scan):
-        result = Contourer(volume, loaded, preset)(ends, propagate=propagate)
+        result = contourer(ends, propagate=propagate)
     if output is not None:
         write_volume(result.labels, output)
     if landmarks is not None:
-        import pandas as pd
-
-        from chondra.io.tables import write_table
-
-        table = pd.DataFrame(result.landmarks.reshape(-1, 3).round(3), columns=["x", "y", "z"])
-        table.insert(0, "landmark", np.arange(len(table)) % result.landmarks.shape[1])
-        write_table(table, Path(landmarks))
+        _write_landmarks(result.landmarks, Path(landmarks))
     return result
+
+
+def _write_landmarks(landmarks: Floats, path: Path) -> None:
+    import pandas as pd
+
+    from chondra.io.tables import write_table
+
+    table = pd.DataFrame(landmarks.reshape(-1, 3).round(3), columns=["x", "y", "z"])
+    table.insert(0, "landmark", np.arange(len(table)) % landmarks.shape[1])
+    write_table(table, path)

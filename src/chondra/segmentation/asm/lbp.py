@@ -21,7 +21,9 @@ def local_binary_pattern(
     """
     if not 1 <= points <= 8:
         raise ValueError("a code holds from 1 to 8 points")
-    angles, border = 2 * np.pi * np.arange(points) / points, math.ceil(radius) + 1
+    angles = 2 * np.pi * np.arange(points) / points
+    border = math.ceil(radius) + 1
+    # Rounded as in scikit-image, so that a sample on a pixel is exactly that pixel.
     offsets = np.round(radius * np.column_stack([-np.sin(angles), np.cos(angles)]), 5) + border
     weights = (2 ** np.arange(points) if weighted else np.ones(points)).astype(np.uint8)
     return _codes(np.pad(image.astype(np.float32, copy=False), border), border, offsets, weights, median)
@@ -29,18 +31,22 @@ def local_binary_pattern(
 
 @compiled
 def _codes(padded: Floats, border: int, offsets: Floats, weights: Array, median: bool) -> Array:
-    height, width, points = padded.shape[0] - 2 * border, padded.shape[1] - 2 * border, len(weights)
-    codes, samples = np.zeros((height, width), np.uint8), np.empty((points + 1, width), np.float32)
+    height, width = padded.shape[0] - 2 * border, padded.shape[1] - 2 * border
+    points = len(weights)
+    codes = np.zeros((height, width), np.uint8)
+    samples = np.empty((points + 1, width), np.float32)  # of one row: those on the circle, then the centre
     ordered = np.empty_like(samples)
     for row in range(height):
         samples[points] = padded[row + border, border : border + width]
         for p in range(points):
             top, left = int(offsets[p, 0]), int(offsets[p, 1])
             down, right = np.float32(offsets[p, 0] - top), np.float32(offsets[p, 1] - left)
-            upper, lower, line = padded[row + top, left:], padded[row + top + 1, left:], samples[p]
+            upper, lower = padded[row + top, left:], padded[row + top + 1, left:]
+            line = samples[p]
             for n in range(width):
                 above = upper[n] + right * (upper[n + 1] - upper[n])
-                line[n] = above + down * (lower[n] + right * (lower[n + 1] - lower[n]) - above)
+                below = lower[n] + right * (lower[n + 1] - lower[n])
+                line[n] = above + down * (below - above)
         threshold = samples[points]
         if median:
             # A bubble sort of whole rows has no branches, so it vectorises.
@@ -52,7 +58,9 @@ def _codes(padded: Floats, border: int, offsets: Floats, weights: Array, median:
                         low[n], high[n] = min(low[n], high[n]), max(low[n], high[n])
             threshold = ordered[(points + 1) // 2]
         for p in range(points):
-            line, out, weight = samples[p], codes[row], weights[p]
+            line = samples[p]
+            out = codes[row]
+            weight = weights[p]
             for n in range(width):
                 out[n] += weight * (line[n] >= threshold[n])
     return codes

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chondra.arrays import Array, Floats
+from chondra.arrays import Floats
 from chondra.compiled import compiled
 from chondra.segmentation.asm.appearance import (
     Appearance,
@@ -15,6 +15,7 @@ from chondra.segmentation.asm.appearance import (
     profile,
     square_bins,
 )
+from chondra.segmentation.asm.curves import Points
 from chondra.segmentation.asm.landmarks import ENDS, Outline
 from chondra.segmentation.asm.settings import Variant
 from chondra.segmentation.asm.shape import ShapeModel, adjusted
@@ -23,7 +24,8 @@ START_FACTOR = 0.9  # eq. 22
 _PROFILE_REACH = 5  # 11 positions
 _LBP_REACH = 4  # 9 positions
 _MOST_ITERATIONS = 60
-_SETTLED_PIXELS = 0.1
+_SETTLED_PIXELS = 0.1  # the landmarks' mean move
+_LONGEST_CYCLE = 4  # whole-pixel moves end in a short cycle as often as at a fixed point
 
 
 @dataclass(frozen=True)
@@ -39,15 +41,17 @@ class PaperSearch:
     """Fits on one image. Chi-square values are remembered, so later fits are cheaper."""
 
     def __init__(self, image: Floats, shape: ShapeModel, appearance: Appearance, variant: Variant) -> None:
-        self._image, self._shape, self._appearance = described(image, variant), shape, appearance
-        self._known = np.zeros((len(shape.mean), *image.shape), np.float32)
+        self._image = described(image, variant)
+        self._shape = shape
+        self._appearance = appearance
+        self._chi_squares = np.zeros((len(shape.mean), *image.shape), np.float32)
 
-    def __call__(self, ends: Array) -> Fit:
+    def __call__(self, ends: Points) -> Fit:
         shape, appearance = self._shape, self._appearance
         start = shape.start(ends, START_FACTOR)
         points, cost, converged = _iterate(
             self._image,
-            self._known,
+            self._chi_squares,
             appearance.means,
             appearance.precisions,
             shape.mean,
@@ -62,42 +66,46 @@ class PaperSearch:
 @compiled
 def _iterate(
     image: Floats,
-    known: Floats,
+    chi_squares: Floats,
     means: Floats,
     precisions: Floats,
-    mean: Array,
-    modes: Array,
+    mean: Points,
+    modes: Points,
     deviations: Floats,
-    points: Array,
-    ends: Array,
-) -> tuple[Array, float, bool]:
-    shape, cost, settled = mean.copy(), 0.0, False
-    reach = _PROFILE_REACH if len(precisions) else _LBP_REACH
-    recent = np.zeros((4, len(points)), np.complex128)
+    points: Points,
+    ends: Points,
+) -> tuple[Points, float, bool]:
+    """The landmarks, the sum of their appearances' distances, and whether they settled."""
+    uses_profiles = len(precisions) > 0
+    reach = _PROFILE_REACH if uses_profiles else _LBP_REACH
+    shape = mean.copy()
+    cost = 0.0
+    settled = False
+    recent = np.zeros((_LONGEST_CYCLE, len(points)), np.complex128)
     for iteration in range(_MOST_ITERATIONS):
-        normals, target, cost = polygon_normals(points), points.copy(), 0.0
+        normals = polygon_normals(points)
+        target = points.copy()
+        cost = 0.0
         for n in range(len(points)):
             least = np.inf
             for trial in range(2 * reach + 1):
                 offset = (trial + 1) // 2 * (1 if trial % 2 else -1)  # nearest first, so that ties stay put
                 place = points[n] + offset * normals[n]
-                if len(precisions):
+                if uses_profiles:
                     distance = mahalanobis(profile(image, place, normals[n]), means[n], precisions[n])
                 else:
-                    i, j = (
-                        min(max(round(place.real), 0), image.shape[0] - 1),
-                        min(max(round(place.imag), 0), image.shape[1] - 1),
-                    )
-                    if not known[n, i, j]:
-                        known[n, i, j] = chi_square(square_bins(image, i, j), means[n])
-                    distance = known[n, i, j]
+                    i = min(max(round(place.real), 0), image.shape[0] - 1)
+                    j = min(max(round(place.imag), 0), image.shape[1] - 1)
+                    if not chi_squares[n, i, j]:
+                        chi_squares[n, i, j] = chi_square(square_bins(image, i, j), means[n])
+                    distance = chi_squares[n, i, j]
                 if distance < least:
-                    least, target[n] = distance, place
+                    least = distance
+                    target[n] = place
             cost += least
         target[ENDS[0]], target[ENDS[1]] = ends
         shape, points = adjusted(mean, modes, deviations, shape, target)
         points[ENDS[0]], points[ENDS[1]] = ends
-        # Whole-pixel moves end in a short cycle as often as at a fixed point.
         for earlier in recent:
             settled |= np.abs(points - earlier).mean() < _SETTLED_PIXELS
         if settled:

@@ -5,15 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from chondra.arrays import Array, Floats
+from chondra.arrays import Floats
 from chondra.errors import InputError
 from chondra.sampling.separable import regrid
+from chondra.segmentation.asm.curves import Points
 from chondra.segmentation.intensity import normalised
 from chondra.volume import Grid, Volume, affine_from, transform_points
 
-PIXEL_MM = 0.414
+PIXEL_MM = 0.414  # of the paper's images, in whose pixels it gives every size
 _MOST_OBLIQUE_DEG = 40.0
-_THIN_SLICE_MM = 1.2
+_THIN_SLICE_MM = 1.2  # slices up to this thick can be cut again in any plane
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,11 @@ class Section:
         flip = affine_from(np.diag([1.0, -1, 1]), (0, self.grid.shape[1] - 1, 0))
         return Section(np.ascontiguousarray(self.image[::-1]), Grid(self.grid.shape, self.grid.affine @ flip))
 
-    def to_pixels(self, points: Floats) -> Array:
+    def to_pixels(self, points: Floats) -> Points:
         """(n, 3) patient coordinates as points of this section."""
         return np.asarray(self.grid.indices(points)[:, 1:] @ (1, 1j))
 
-    def to_patient(self, points: Array) -> Floats:
+    def to_patient(self, points: Points) -> Floats:
         return transform_points(self.grid.affine, np.column_stack([np.zeros(len(points)), points.real, points.imag]))
 
 

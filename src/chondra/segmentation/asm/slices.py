@@ -1,5 +1,6 @@
 """Labelled sagittal slices, from data sets of pictures or of volumes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,14 +8,15 @@ import numpy as np
 from chondra.arrays import Floats
 from chondra.errors import InputError, concerning
 from chondra.io.datasets import Case
-from chondra.io.pictures import is_picture, read_landmarks, read_picture, read_picture_mask
+from chondra.io.formats import is_picture
+from chondra.io.pictures import read_landmarks, read_picture, read_picture_mask
 from chondra.sampling.separable import regrid
 from chondra.segmentation.asm.curves import arc_lengths, filled
 from chondra.segmentation.asm.landmarks import DENSE_COUNT, EDGE_COUNT, Outline, outline_of
 from chondra.segmentation.asm.model import built_in_asm
 from chondra.segmentation.asm.section import Section, one_slice, sagittal
 from chondra.segmentation.asm.shape import procrustes_distance
-from chondra.segmentation.cases import read_case
+from chondra.segmentation.cases import read_labelled
 from chondra.tissues import Tissue
 from chondra.volume import LabelMap, Volume, transform_points
 
@@ -39,14 +41,19 @@ class LabelledSlice:
         return replace(self, image=self.image[::-1].copy(), mask=self.mask[::-1].copy(), outline=Outline(inner, outer))
 
 
-def slices_of_volume(scan: Volume, labels: LabelMap) -> list[LabelledSlice]:
-    """The slices that show one band of femoral cartilage, and those next to them."""
+def slices_of_volume(scan: Volume, labels: LabelMap, ignored: Volume | None = None) -> list[LabelledSlice]:
+    """The slices that show one band of femoral cartilage, and those next to them, if they are labelled in full."""
     scan, cartilage = sagittal(scan), sagittal(labels.mask(Tissue.FEMORAL_CARTILAGE))
     step = max(round(_SLICE_STEP_MM / scan.spacing[0]), 1)
     labelled = np.flatnonzero(cartilage.array.any(axis=(1, 2)))
     if not labelled.size:
         return []
-    numbers = range(labelled[0] - step * (labelled[0] >= step), min(labelled[-1] + step + 1, len(scan.array)), step)
+    first = labelled[0] - step if labelled[0] >= step else labelled[0]
+    numbers: Sequence[int] = range(first, min(labelled[-1] + step + 1, len(scan.array)), step)
+    if ignored is not None:
+        # Sparse labels are often every few slices, so none of the finished ones may be stepped over.
+        finished = ~sagittal(ignored).array.any(axis=(1, 2))
+        numbers = [number for number in labelled if finished[number]]
     sections = [Section.of(scan, number) for number in numbers]
     masks = [
         regrid(one_slice(cartilage, number), section.grid).array[0]
@@ -55,16 +62,17 @@ def slices_of_volume(scan: Volume, labels: LabelMap) -> list[LabelledSlice]:
     outlines = [outline_of(mask) for mask in masks]
     found = []
     for n, (section, mask, own) in enumerate(zip(sections, masks, outlines, strict=True)):
-        if outline := own or next(filter(None, outlines[max(n - 1, 0) : n + 2]), None):
+        neighbours = filter(None, outlines[max(n - 1, 0) : n + 2])
+        if outline := own or next(neighbours, None):
             found.append(LabelledSlice(section.image, mask, outline, borrowed=own is None))
     return found
 
 
 def slices_of_case(case: Case, pixel_mm: float | None) -> list[LabelledSlice]:
     if not is_picture(case.image):
-        scan, labels = read_case(case)
+        knee = read_labelled(case)
         with concerning(case.image):
-            found = slices_of_volume(scan, labels)
+            found = slices_of_volume(knee.scan, knee.labels, knee.ignored)
     elif is_picture(case.labels):
         scan = read_picture(case.image, pixel_mm)
         labels = read_picture_mask(case.labels, scan)
@@ -96,5 +104,5 @@ def _from_landmarks(case: Case, picture: Volume) -> LabelledSlice:
 
 def _facing_forwards(one: LabelledSlice) -> LabelledSlice:
     """A picture does not say which way its knee faces; the band's shape does."""
-    mean = built_in_asm().learnt.shape.mean
+    mean = built_in_asm().parameters.shape.mean
     return min(one, one.mirrored(), key=lambda trial: procrustes_distance(trial.outline.landmarks, mean))

@@ -1,11 +1,13 @@
 """Learning a two-click model."""
 
+import math
+
 import numpy as np
 
-from chondra.arrays import Floats
+from chondra.arrays import Array
 from chondra.segmentation.asm.appearance import describe_landmarks, fit_appearance
-from chondra.segmentation.asm.learnt import LearntAppearance, cartilage_samples, edge_samples
-from chondra.segmentation.asm.model import AsmModel, Learnt
+from chondra.segmentation.asm.edge_classifiers import EdgeClassifiers, cartilage_samples, edge_samples
+from chondra.segmentation.asm.model import AsmModel, AsmParameters
 from chondra.segmentation.asm.settings import Variant
 from chondra.segmentation.asm.shape import ShapeModel, fit_shape_model
 from chondra.segmentation.asm.slices import LabelledSlice
@@ -27,8 +29,8 @@ def fit_asm(contrasts: list[Knees], preset: Preset, variant: Variant, seed: int,
     longest = [[longest_band(knee) for knee in knees] for knees in contrasts]
     paper = [fit_appearance(descriptions(group, variant), variant) for group in longest]
     paper_shape = shape_model([one for group in longest for one in group])
-    learnt = Learnt(shape_model(slices), learnt_appearance(slices, seed, steps), paper_shape, paper)
-    return AsmModel(learnt, preset, variant, {"knees": sum(map(len, contrasts)), "seed": seed})
+    parameters = AsmParameters(shape_model(slices), fit_edge_classifiers(slices, seed, steps), paper_shape, paper)
+    return AsmModel(parameters, preset, variant, {"knees": sum(map(len, contrasts)), "seed": seed})
 
 
 def longest_band(slices: list[LabelledSlice]) -> LabelledSlice:
@@ -40,12 +42,13 @@ def shape_model(slices: list[LabelledSlice]) -> ShapeModel:
     return fit_shape_model(np.array([one.outline.landmarks for one in slices if not one.borrowed]))
 
 
-def descriptions(slices: list[LabelledSlice], variant: Variant) -> Floats:
+def descriptions(slices: list[LabelledSlice], variant: Variant) -> Array:
     return np.array([describe_landmarks(one.image, one.outline.landmarks, variant) for one in slices])
 
 
-def learnt_appearance(slices: list[LabelledSlice], seed: int, steps: int = STEPS) -> LearntAppearance:
-    rng, draws = np.random.default_rng(seed), slices * -(-_LEAST_DRAWS // len(slices))
+def fit_edge_classifiers(slices: list[LabelledSlice], seed: int, steps: int = STEPS) -> EdgeClassifiers:
+    rng = np.random.default_rng(seed)
+    draws = slices * math.ceil(_LEAST_DRAWS / len(slices))
     edges = joined([edge_samples(one.image, one.outline, rng) for one in draws if not one.borrowed])
     columns = joined([cartilage_samples(one.image, one.mask, one.outline, rng) for one in draws])
-    return LearntAppearance(fit_classifier(*edges, seed, steps), fit_classifier(*columns, seed, steps))
+    return EdgeClassifiers(fit_classifier(*edges, seed, steps), fit_classifier(*columns, seed, steps))

@@ -14,20 +14,24 @@ from chondra.segmentation.patchcut.features import Pyramid, profile_features
 from chondra.segmentation.patchcut.mincut import voxel_graph
 from chondra.volume import Volume, bounding_box, transform_points
 
-NORMAL_STEP_MM = 2.0
-_EVIDENCE_LIMIT = 5.0
+NORMAL_STEP_MM = 2.0  # normals are taken over this distance, which smooths out the voxels' steps
+_EVIDENCE_LIMIT = 5.0  # in log-odds, so that no single voxel outweighs its neighbours
+_PRIOR_AT_EDGE = 0.8  # at the band's edge, the prior is worth this share of the strongest evidence
 _SMOOTHNESS_MM = 1.0
+_MARGIN_MM = 4
 
 
 @dataclass(frozen=True)
 class Band:
+    """``nodes`` marks the band's voxels in ``distance``, and ``points`` are their positions."""
+
     distance: Volume
     nodes: Mask
     points: Floats
     energy: BoneEnergy
 
     @classmethod
-    def round(
+    def around(
         cls,
         surface: Volume,
         spacing_mm: float,
@@ -39,18 +43,19 @@ class Band:
         """Voxels no finer than ``spacing_mm`` within ``width_mm`` of ``surface``; ``matrix`` places its frame."""
         grid = pyramid.image.grid.respaced(np.maximum(pyramid.image.spacing, spacing_mm))
         extent = surface.grid.cropped(bounding_box(surface.array < width_mm)).corners
-        distance = regrid(surface, grid.cropped(grid.box_around(extent, 4)))
+        distance = regrid(surface, grid.cropped(grid.box_around(extent, _MARGIN_MM)))
         nodes = np.abs(distance.array) < width_mm
         voxels, neighbours = voxel_graph(nodes)
         points = transform_points(distance.affine.astype(np.float32), voxels.astype(np.float32))
         to_frame = np.linalg.inv(matrix)
-        evidence = classifier.logits_at(
-            points,
-            lambda some: profile_features(pyramid, some, gradient_directions(surface, some, NORMAL_STEP_MM), to_frame),
-        )[:, 0]
+
+        def features(some: Floats) -> Floats:
+            return profile_features(pyramid, some, gradient_directions(surface, some, NORMAL_STEP_MM), to_frame)
+
+        evidence = np.clip(classifier.logits_at(points, features)[:, 0], -_EVIDENCE_LIMIT, _EVIDENCE_LIMIT)
         links = contrast_links(neighbours, sample(pyramid.sharp, points), grid.spacing, _SMOOTHNESS_MM)
-        evidence = np.clip(evidence, -_EVIDENCE_LIMIT, _EVIDENCE_LIMIT)
-        return cls(distance, nodes, points, BoneEnergy(neighbours, links, evidence, 0.8 * _EVIDENCE_LIMIT / width_mm))
+        stiffness = _PRIOR_AT_EDGE * _EVIDENCE_LIMIT / width_mm
+        return cls(distance, nodes, points, BoneEnergy(neighbours, links, evidence, stiffness))
 
     def cut(self) -> Volume:
         """The best mask with the band's own surface as the prior."""
@@ -58,6 +63,10 @@ class Band:
         return self.mask(self.energy.minimise(prior, prior)[1])
 
     def mask(self, inside: Mask) -> Volume:
+        """The whole bone, in one piece with no holes, given which of the band's voxels are ``inside``."""
         mask = self.distance.array < 0
         mask[self.nodes] = inside
-        return self.distance.with_array(~largest_piece(~largest_piece(mask)) if mask.any() else mask)
+        if mask.any():
+            outside = largest_piece(~largest_piece(mask))
+            mask = ~outside
+        return self.distance.with_array(mask)

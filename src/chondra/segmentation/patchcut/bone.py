@@ -1,11 +1,13 @@
 """The bone stage: find each bone with the mean shape, then refine it with the training masks."""
 
 from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from chondra.anatomy.align import MIRROR, Freedom, fit_to_surface, misfit, rotation_about, translation
+from chondra.anatomy.align import MIRROR, Freedom, fit_to_surface, mean_surface_distance, rotation_about, translation
 from chondra.anatomy.surfaces import signed_distance
 from chondra.arrays import Floats
 from chondra.errors import InputError
@@ -20,9 +22,24 @@ from chondra.segmentation.patchcut.settings import Settings
 from chondra.tissues import Tissue
 from chondra.volume import Volume, affine_from, transform_points
 
-STORED_STEP_MM = 0.15
-_KEPT_MASKS = 4
+STORED_STEP_MM = 0.15  # so that a byte holds distances up to 19 mm
+_KEPT_MASKS = 4  # of the training masks, those nearest the bone go on to the cut
 _DRIFT_MM = 18.0  # how far a bone may lie from where the femur suggests
+
+
+class _Cut(NamedTuple):
+    """One graph cut in a band. The bands narrow, and their voxels shrink, as the surface is better known."""
+
+    surface_mm: float  # the voxel size of the signed distance that it starts from
+    voxel_mm: float  # of its graph, unless the image's are larger
+    width_mm: float
+
+
+_MEAN_SHAPE_CUTS = (_Cut(2.0, 2.0, 9), _Cut(2.0, 2.0, 7))
+_TRAINING_MASK_CUT = _Cut(1.5, 1.4, 6)
+_PAPER_CUT = _Cut(1.5, 0.8, 6)  # at half of SKI10's resolution
+_POLISHING_CUTS = (_Cut(1.5, 1.0, 3.5), _Cut(1.0, 0, 1.3))
+_UPSAMPLING_MM = 1.0
 
 
 @dataclass(frozen=True)
@@ -38,6 +55,8 @@ class TrainingMask:
 
 @dataclass(frozen=True)
 class BoneModel:
+    """``mean`` is the mean shape's signed distance, and ``boundary`` tells bone from profiles across its surface."""
+
     mean: Volume
     mean_points: Floats
     size: float  # of the training bones, relative to the frame
@@ -62,6 +81,7 @@ def find_bone(
     femur: Placed | None,
     settings: Settings,
 ) -> Placed:
+    """The mean shape, of either side and at each flexion, at the translation of least energy."""
     pivot = model.mean_points.mean(axis=0) if bone is Tissue.PATELLA else np.zeros(3)
     expected = evidence.grid.corners if femur is None else transform_points(femur.matrix, pivot[None])
     size = femur.size if femur is not None and bone is Tissue.PATELLA else model.size
@@ -77,41 +97,54 @@ def find_bone(
 def refine_bone(pyramid: Pyramid, placed: Placed, model: BoneModel, settings: Settings) -> Placed:
     """The best training mask and the best cut under it. The result lies on the image's own grid."""
     image = pyramid.image.grid
-    mask, matrix = placed.mask, placed.matrix
-
-    def posed(shape: Volume) -> Volume:
-        around = image.cropped(image.box_around(transform_points(matrix, model.mean.grid.corners), 0))
-        return resample(shape, around.respaced(2.0), np.linalg.inv(matrix))
-
     if settings.adapt_bones:
-        for width_mm in (9, 7):
-            matrix = _fitted(model.mean_points, _surface(mask, 2.0), _both_sides(matrix, model))
-            mask = Band.round(posed(model.mean), 2.0, width_mm, pyramid, model.boundary, matrix).cut()
-
-    surface = _surface(mask, 1.5)
-    freedom: Freedom = "affine" if settings.adapt_bones else "translation"
-    starts = [fit_to_surface(model.mean_points, surface, start, freedom) for start in _both_sides(matrix, model)]
-    trials = [(training, start) for training in model.masks for start in starts]
-    trials.sort(key=lambda trial: misfit(transform_points(trial[1], trial[0].points), surface))
-    fits = [
-        (training, fit_to_surface(training.points, surface, start, freedom)) for training, start in trials[:_KEPT_MASKS]
-    ]
-    choice = Band.round(surface, 1.4 if settings.adapt_bones else 0.8, 6, pyramid, model.boundary, matrix)
-    priors = [training.distance_at(choice.points, fit) for training, fit in fits]
-    best, inside = branch_and_mincut(choice.energy, priors.__getitem__, np.arange(len(fits))[:, None])
-    mask, matrix = choice.mask(inside), fits[best][1]
-
-    if settings.adapt_bones:
-        return polish_bone(pyramid, Placed(mask, matrix), model)
-    surface = _surface(mask, 1.0)
+        placed = _cut_under_mean_shape(pyramid, placed, model)
+        return polish_bone(pyramid, _cut_under_best_mask(pyramid, placed, model, _TRAINING_MASK_CUT, "affine"), model)
+    placed = _cut_under_best_mask(pyramid, placed, model, _PAPER_CUT, "translation")
+    surface = _surface(placed.mask, _UPSAMPLING_MM)
     upsampled = regrid(surface, image.cropped(image.box_around(surface.grid.corners, 0)))
-    return Placed(upsampled.with_array(upsampled.array < 0), matrix)
+    return Placed(upsampled.with_array(upsampled.array < 0), placed.matrix)
 
 
 def polish_bone(pyramid: Pyramid, placed: Placed, model: BoneModel) -> Placed:
     """Cuts in narrowing bands round the mask itself, the last on the image's own grid."""
-    mask = Band.round(_surface(placed.mask, 1.5), 1.0, 3.5, pyramid, model.boundary, placed.matrix).cut()
-    return Placed(Band.round(_surface(mask, 1.0), 0, 1.3, pyramid, model.boundary, placed.matrix).cut(), placed.matrix)
+    mask = placed.mask
+    for cut in _POLISHING_CUTS:
+        mask = _band(_surface(mask, cut.surface_mm), cut, pyramid, model, placed.matrix).cut()
+    return Placed(mask, placed.matrix)
+
+
+def _cut_under_mean_shape(pyramid: Pyramid, placed: Placed, model: BoneModel) -> Placed:
+    """In turn, fit the mean shape to the mask, and cut the mask again round the mean shape."""
+    image = pyramid.image.grid
+    for cut in _MEAN_SHAPE_CUTS:
+        surface = _surface(placed.mask, cut.surface_mm)
+        matrix = _fitted(model.mean_points, surface, _both_sides(placed.matrix, model))
+        around = image.cropped(image.box_around(transform_points(matrix, model.mean.grid.corners), 0))
+        posed = resample(model.mean, around.respaced(cut.surface_mm), np.linalg.inv(matrix))
+        placed = Placed(_band(posed, cut, pyramid, model, matrix).cut(), matrix)
+    return placed
+
+
+def _cut_under_best_mask(pyramid: Pyramid, placed: Placed, model: BoneModel, cut: _Cut, freedom: Freedom) -> Placed:
+    """Branch-and-mincut, with the nearest training masks as the priors."""
+    surface = _surface(placed.mask, cut.surface_mm)
+    starts = [fit_to_surface(model.mean_points, surface, side, freedom) for side in _both_sides(placed.matrix, model)]
+
+    def distance_from_surface(trial: tuple[TrainingMask, Floats]) -> float:
+        mask, start = trial
+        return mean_surface_distance(transform_points(start, mask.points), surface)
+
+    nearest = sorted(product(model.masks, starts), key=distance_from_surface)[:_KEPT_MASKS]
+    fits = [fit_to_surface(mask.points, surface, start, freedom) for mask, start in nearest]
+    band = _band(surface, cut, pyramid, model, placed.matrix)
+    priors = [mask.distance_at(band.points, fit) for (mask, _), fit in zip(nearest, fits, strict=True)]
+    best, inside = branch_and_mincut(band.energy, priors.__getitem__, np.arange(len(fits))[:, None])
+    return Placed(band.mask(inside), fits[best])
+
+
+def _band(surface: Volume, cut: _Cut, pyramid: Pyramid, model: BoneModel, matrix: Floats) -> Band:
+    return Band.around(surface, cut.voxel_mm, cut.width_mm, pyramid, model.boundary, matrix)
 
 
 def _surface(mask: Volume, spacing_mm: float) -> Volume:
@@ -121,10 +154,11 @@ def _surface(mask: Volume, spacing_mm: float) -> Volume:
 
 
 def _both_sides(matrix: Floats, model: BoneModel) -> list[Floats]:
+    """The pose itself, and that of the bone's mirror image in the same place."""
     middle = model.mean_points[:, 0].mean()
     return [matrix, matrix @ affine_from(MIRROR[:3, :3], (2 * middle, 0, 0))]
 
 
 def _fitted(points: Floats, surface: Volume, starts: list[Floats]) -> Floats:
     fits = [fit_to_surface(points, surface, start, "affine") for start in starts]
-    return min(fits, key=lambda fit: misfit(transform_points(fit, points), surface))
+    return min(fits, key=lambda fit: mean_surface_distance(transform_points(fit, points), surface))

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chondra.arrays import Floats, Integers, Mask
+from chondra.arrays import Array, Floats, Integers, Mask
 from chondra.segmentation.patchcut.mincut import cut_cost, min_cut
 
 _EDGE_FLOOR = 0.3  # of a link's weight that no contrast removes
+_LEAST_VARIANCE = np.float32(1e-9)  # a blank patch has none
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,13 @@ class BoneEnergy:
 
 def contrast_links(neighbours: Integers, intensities: Floats, spacing: Floats, smoothness: float) -> Floats:
     """Links that cost ``smoothness`` mm of evidence per unit area, and less across an edge in the image."""
-    squared = np.square(intensities[neighbours[:, ::2]] - intensities[:, None]) * (neighbours[:, ::2] >= 0)
-    edges = np.exp(-squared / (2 * squared.mean(axis=0) + np.float32(1e-9)))
-    return np.asarray((_EDGE_FLOOR + (1 - _EDGE_FLOOR) * edges) * (smoothness / spacing).astype(np.float32))
+    following = neighbours[:, ::2]
+    squared = np.square(intensities[following] - intensities[:, None]) * (following >= 0)
+    likeness = np.exp(-squared / (2 * squared.mean(axis=0) + _LEAST_VARIANCE))
+    return np.asarray((_EDGE_FLOOR + (1 - _EDGE_FLOOR) * likeness) * (smoothness / spacing).astype(np.float32))
 
 
-def branch_and_mincut(energy: BoneEnergy, prior: Callable[[int], Floats], coordinates: Floats) -> tuple[int, Mask]:
+def branch_and_mincut(energy: BoneEnergy, prior: Callable[[int], Floats], coordinates: Array) -> tuple[int, Mask]:
     """The candidate and the labelling with the least energy of all.
 
     ``prior(n)`` is candidate n's signed distance at each node. Sets are halved along their widest

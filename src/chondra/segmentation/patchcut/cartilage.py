@@ -28,7 +28,8 @@ from chondra.segmentation.patchcut.settings import Settings
 from chondra.volume import Box, Volume, transform_points
 from chondra.work import in_threads
 
-_LEAST_PROBABILITY = 1e-3
+_LEAST_PROBABILITY = 1e-3  # keeps every potential finite
+_LEAST_WEIGHT = 1e-6  # of a voxel that no patch covers
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,15 @@ def cartilage_votes(
 
     ``bone`` is a signed distance and ``matrix`` places its frame. None if there is no interface in view.
     """
-    points, to_frame = surface_points(bone, SURFACE_SPACING_MM), np.linalg.inv(matrix)
+    to_frame = np.linalg.inv(matrix)
+    points = surface_points(bone, SURFACE_SPACING_MM)
     patches = surface_patches(pyramid.sharp, points, matrix)
     probability = model.interface.probability(transform_points(to_frame, points), patches, settings.neighbours)
     points = points[probability > settings.interface_threshold]
     if not len(points):
         return None
     anchors = points[stratified(points, settings.anchor_spacing_mm)]
+    # Patches are lifted off the bone, so that they hold the whole cartilage and little marrow.
     lifts = settings.patch_lift_mm * gradient_directions(bone, anchors)
 
     size_mm = per_axis(settings.patch_mm, pyramid.image.grid)
@@ -67,14 +70,16 @@ def cartilage_votes(
 
     def vote(number: int) -> tuple[Box, Floats, Mask] | None:
         centre = centres[number]
-        low, high = np.maximum(centre - radius, 0), np.minimum(centre + radius + 1, image.array.shape)
+        low = np.maximum(centre - radius, 0)
+        high = np.minimum(centre + radius + 1, image.array.shape)
         if not (references[number] and (high > low).all()):
             return None
         box = tuple(map(slice, low, high))
         window = _window(tuple(radius))[tuple(map(slice, low - centre + radius, high - centre + radius))]
         return box, window, cut_patch(image.cropped(box), references[number], to_frame, settings.smoothness)
 
-    votes, weights = np.zeros(image.array.shape, np.float32), np.full(image.array.shape, 1e-6, np.float32)
+    votes = np.zeros(image.array.shape, np.float32)
+    weights = np.full(image.array.shape, _LEAST_WEIGHT, np.float32)
     for box, window, inside in filter(None, in_threads(vote, range(len(anchors)))):
         votes[box] += window * inside
         weights[box] += window
@@ -83,19 +88,22 @@ def cartilage_votes(
 
 def cut_patch(patch: Volume, references: list[Reference], to_frame: Floats, smoothness: float) -> Mask:
     """The labelling of one patch that minimises eq. 1."""
-    shape, values = patch.array.shape, patch.array.ravel()
+    shape = patch.array.shape
+    values = patch.array.ravel()
     neighbours = _patch_graph(shape)
-    region, boundary = np.zeros(len(values), np.float32), np.zeros((len(values), 3), np.float32)
-    seen, distance = np.empty(shape, np.float32), np.empty(shape, np.float32)
+    region = np.zeros(len(values), np.float32)
+    boundary = np.zeros((len(values), 3), np.float32)
+    reference_image = np.empty(shape, np.float32)
+    distance = np.empty(shape, np.float32)
     for reference in references:
         plate = reference.plate
         to_plate = np.linalg.inv(plate.image.affine) @ to_frame @ translation(reference.shift) @ patch.affine
-        fill_from(plate.image.array, to_plate, seen)
+        fill_from(plate.image.array, to_plate, reference_image)
         fill_from(plate.cartilage.array, to_plate, distance)
         distance *= DISTANCE_STEP_MM
         probability = region_probability(values, distance.ravel())
         region += probability
-        boundary += boundary_probability(values, seen.ravel(), distance.ravel(), probability, neighbours)
+        boundary += boundary_probability(values, reference_image.ravel(), distance.ravel(), probability, neighbours)
     region = np.clip(region / len(references), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     per_axis_weight = (smoothness * patch.spacing.min() / patch.spacing).astype(np.float32)
     links = -per_axis_weight * np.log(np.clip(boundary / len(references), _LEAST_PROBABILITY, 1))

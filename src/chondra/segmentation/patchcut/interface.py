@@ -1,21 +1,24 @@
 """Which of a bone's surface is the bone-cartilage interface (Lee 2010, section 4)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
-from chondra.arrays import Floats, Mask
+from chondra.arrays import Floats, Integers, Mask
 from chondra.sampling.trilinear import sample
 from chondra.volume import Grid, Volume
 
 SURFACE_SPACING_MM = 1.5
 _PATCH = Grid.spanning((-2, -3.6, -3.6), (2, 3.6, 3.6), (2.0, 1.2, 1.2)).points().reshape(-1, 3)
-_COMPONENTS = 24
-_BAG_SIZE = 300
+_COMPONENTS = 24  # principal components of a patch
+_BAG_SIZE = 300  # cluster centres that stand for the patches of each class
+_MAP_MARGIN_MM = 5
 _MAP_VOXEL_MM = 2.5
 _DIFFUSION_MM = 3.0
 _MOST_PATCHES = 40_000
+_TINY = 1e-6  # added to a divisor that can be zero
+_PRIOR_COUNT = 1e-4  # far from every training point, the two classifiers weigh the same
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class InterfaceModel:
     position_weight: Volume
 
     def by_position(self, points: Floats) -> Floats:
-        return _nearer_first(*(sample(distance, points) for distance in self.distances))
+        return _share_of_first(*(sample(distance, points) for distance in self.distances))
 
     def by_appearance(self, patches: Floats, neighbours: int) -> Floats:
         coefficients = patches @ self.components.T
@@ -48,7 +51,7 @@ class InterfaceModel:
             )
             nearest = np.sort(squared, axis=1)[:, :neighbours]
             means.append(np.sqrt(np.maximum(nearest, 0)).mean(axis=1))
-        return _nearer_first(*means)
+        return _share_of_first(*means)
 
     def probability(self, points: Floats, patches: Floats, neighbours: int) -> Floats:
         """For surface ``points`` in the bone's frame."""
@@ -60,23 +63,18 @@ def surface_patches(image: Volume, points: Floats, matrix: Floats) -> Floats:
     """(n, samples) patches along the bone's own axes, scaled so that distance between them measures NCC."""
     patches = sample(image, points.astype(np.float32)[:, None] + (_PATCH @ matrix[:3, :3].T).astype(np.float32))
     patches -= patches.mean(axis=1, keepdims=True)
-    return np.asarray(patches / (np.linalg.norm(patches, axis=1, keepdims=True) + 1e-6))
+    return np.asarray(patches / (np.linalg.norm(patches, axis=1, keepdims=True) + _TINY))
 
 
 def fit_interface(samples: list[SurfaceSample], neighbours: int, seed: int) -> InterfaceModel:
     from sklearn.cluster import MiniBatchKMeans
 
     points = np.vstack([knee.points for knee in samples])
-    grid = Grid.spanning(points.min(axis=0) - 5, points.max(axis=0) + 5, _MAP_VOXEL_MM)
-    distances = [
-        Volume(
-            np.mean([_distance_map(knee.points[knee.on_interface == kind], grid) for knee in samples], axis=0),
-            grid.affine,
-        )
-        for kind in (True, False)
-    ]
+    grid = Grid.spanning(points.min(axis=0) - _MAP_MARGIN_MM, points.max(axis=0) + _MAP_MARGIN_MM, _MAP_VOXEL_MM)
+    distances = [_mean_distance_map(samples, on_interface, grid) for on_interface in (True, False)]
     chosen = np.random.default_rng(seed).permutation(len(points))[:_MOST_PATCHES]
-    points, truth = points[chosen], np.concatenate([knee.on_interface for knee in samples])[chosen]
+    points = points[chosen]
+    truth = np.concatenate([knee.on_interface for knee in samples])[chosen]
     patches = np.vstack([knee.patches for knee in samples])[chosen].astype(np.float32)
     components = np.linalg.eigh(np.cov(patches.T))[1][:, -_COMPONENTS:].T.astype(np.float32)
     bags = [
@@ -85,22 +83,27 @@ def fit_interface(samples: list[SurfaceSample], neighbours: int, seed: int) -> I
         .cluster_centers_
         for members in (patches[truth], patches[~truth])
     ]
-    model = InterfaceModel(distances, components, bags, distances[0])
+    unweighted = InterfaceModel(distances, components, bags, position_weight=distances[0])
     # Each classifier is weighted by the probability that it gives to the true class.
     position, appearance = (
         np.where(truth, probability, 1 - probability)
-        for probability in (model.by_position(points), model.by_appearance(patches, neighbours))
+        for probability in (unweighted.by_position(points), unweighted.by_appearance(patches, neighbours))
     )
-    return InterfaceModel(
-        distances, components, bags, _diffused(points, position / (position + appearance + 1e-6), grid)
-    )
+    weight = _diffused(points, position / (position + appearance + _TINY), grid)
+    return replace(unweighted, position_weight=weight)
 
 
-def _nearer_first(first: Floats, second: Floats) -> Floats:
-    return np.asarray(1 - first / (first + second + 1e-6))
+def _mean_distance_map(samples: list[SurfaceSample], on_interface: bool, grid: Grid) -> Volume:
+    maps = [_distance_map(knee.points[knee.on_interface == on_interface], grid) for knee in samples]
+    return Volume(np.mean(maps, axis=0), grid.affine)
 
 
-def _voxels(points: Floats, grid: Grid) -> tuple[Floats, ...]:
+def _share_of_first(first: Floats, second: Floats) -> Floats:
+    """The probability of the first class, from the distances to both."""
+    return np.asarray(1 - first / (first + second + _TINY))
+
+
+def _voxels(points: Floats, grid: Grid) -> tuple[Integers, ...]:
     return tuple(np.rint(grid.indices(points)).astype(int).T)
 
 
@@ -115,4 +118,4 @@ def _diffused(points: Floats, values: Floats, grid: Grid) -> Volume:
     np.add.at(total, _voxels(points, grid), values)
     np.add.at(count, _voxels(points, grid), 1)
     total, count = (ndimage.gaussian_filter(array, _DIFFUSION_MM / _MAP_VOXEL_MM) for array in (total, count))
-    return Volume((total + 0.5e-4) / (count + 1e-4), grid.affine)
+    return Volume((total + _PRIOR_COUNT / 2) / (count + _PRIOR_COUNT), grid.affine)

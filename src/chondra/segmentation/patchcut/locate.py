@@ -12,9 +12,10 @@ from chondra.segmentation.patchcut.mincut import voxel_graph
 from chondra.volume import Box, Grid, Volume, bounding_box, transform_points
 
 SEARCH_VOXEL_MM = 3.0
-EVIDENCE_LIMIT = 4.0
+EVIDENCE_LIMIT = 4.0  # in log-odds
 _REACH_MM = 9.0  # beyond this, the prior outweighs any evidence
 _SMOOTHNESS_MM = 2.0
+_POSES_APART = 1000  # in voxels: unlike poses bound each other badly, so sets are split by pose first
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,11 @@ class Search:
     """The energy on the part of the image that any candidate reaches."""
 
     def __init__(self, image: Volume, evidence: Volume, templates: list[Volume], rows: Integers) -> None:
-        self.templates, self.rows = templates, rows
+        self.templates = templates
+        self.rows = rows
         ends = rows[:, 1:] + np.array([shape.array.shape for shape in templates])[rows[:, 0]]
-        self.low, high = (
-            np.maximum(rows[:, 1:].min(axis=0), 0),
-            np.minimum(ends.max(axis=0), evidence.array.shape),
-        )
+        self.low = np.maximum(rows[:, 1:].min(axis=0), 0)
+        high = np.minimum(ends.max(axis=0), evidence.array.shape)
         self.evidence = evidence.cropped(tuple(map(slice, self.low, high)))
         _, neighbours = voxel_graph(np.ones(self.evidence.array.shape, bool))
         intensities = sample(image, self.evidence.grid.points()).ravel()
@@ -75,9 +75,12 @@ class Search:
         self.energy = BoneEnergy(neighbours, links, self.evidence.array.ravel(), EVIDENCE_LIMIT / _REACH_MM)
 
     def prior(self, candidate: int) -> Floats:
-        shape, corner = self.templates[self.rows[candidate, 0]].array, self.rows[candidate, 1:] - self.low
+        """The candidate's signed distance at each node."""
+        shape = self.templates[self.rows[candidate, 0]].array
+        corner = self.rows[candidate, 1:] - self.low
         distance = np.full(self.evidence.array.shape, _REACH_MM, np.float32)
-        low, high = np.maximum(corner, 0), np.minimum(corner + shape.shape, distance.shape)
+        low = np.maximum(corner, 0)
+        high = np.minimum(corner + shape.shape, distance.shape)
         distance[tuple(map(slice, low, high))] = shape[tuple(map(slice, low - corner, high - corner))]
         return distance.ravel()
 
@@ -89,8 +92,7 @@ def locate(
     templates = [template(shape, pose) for pose in poses]
     rows = candidates(evidence.array, templates, within, keep)
     search = Search(image, evidence, templates, rows)
-    # Unlike poses bound each other badly, so sets are split by pose first.
-    best, inside = branch_and_mincut(search.energy, search.prior, rows * (1000, 1, 1, 1))
+    best, inside = branch_and_mincut(search.energy, search.prior, rows * (_POSES_APART, 1, 1, 1))
     number, corner = rows[best, 0], rows[best, 1:]
     shift = transform_points(evidence.affine, corner) - templates[number].affine[:3, 3]
     outline = search.prior(best) < 0

@@ -9,15 +9,21 @@ from chondra.compiled import compiled
 
 _INTENSITY_BINS = 24
 _DIFFERENCE_BINS = 12
-_EMPTY_BIN = 1e-3
+_EMPTY_BIN = 1e-3  # no intensity is impossible
+_TOP_GAP = 0.01  # of a bin, which keeps the brightest voxel inside the last one
+_TINY = 1e-6  # added to a divisor that can be zero
 _BOUNDARY_WIDTH_MM = 1.5  # σ_c
 _SHAPE_WIDTH_MM = (0.4, 2.0)  # σ_s, below the cut-off and at full confidence
 _CONFIDENCE_CUTOFF = 0.6
+# Beyond these many widths, each Gaussian counts as zero.
+_BOUNDARY_REACH = 2.5
+_SHAPE_REACH = 3
 _FF, _FB, _BB = 2, 1, 0  # the number of cartilage voxels in a pair
 
 
 @compiled
 def _as_density(histograms: Floats) -> None:
+    """Smooth each row, and make it sum to about one."""
     for row in histograms:
         row[1:-1] = 0.5 * row[1:-1] + 0.25 * (row[:-2] + row[2:])
         row[:] = row / max(row.sum(), 1.0) + _EMPTY_BIN
@@ -27,7 +33,7 @@ def _as_density(histograms: Floats) -> None:
 def region_probability(patch: Floats, distance: Floats) -> Floats:
     """P(v = FG) from one reference, whose cartilage has signed ``distance``."""
     low = patch.min()
-    scale = (_INTENSITY_BINS - 0.01) / (patch.max() - low + 1e-6)
+    scale = (_INTENSITY_BINS - _TOP_GAP) / (patch.max() - low + _TINY)
     histograms = np.zeros((2, _INTENSITY_BINS), np.float32)
     for v in range(len(patch)):
         histograms[int(distance[v] < 0), int((patch[v] - low) * scale)] += 1
@@ -35,10 +41,10 @@ def region_probability(patch: Floats, distance: Floats) -> Floats:
     by_bin = histograms[1] / (histograms[0] + histograms[1])
 
     probability = np.empty(len(patch), np.float32)
-    disagreement = total = 1e-6
+    disagreement = total = _TINY
     for v in range(len(patch)):
         probability[v] = by_bin[int((patch[v] - low) * scale)]  # P_i
-        if abs(distance[v]) < 2.5 * _BOUNDARY_WIDTH_MM:
+        if abs(distance[v]) < _BOUNDARY_REACH * _BOUNDARY_WIDTH_MM:
             nearness = math.exp(-((distance[v] / _BOUNDARY_WIDTH_MM) ** 2))  # d_c
             disagreement += nearness * abs((distance[v] < 0) - probability[v])
             total += nearness
@@ -47,7 +53,7 @@ def region_probability(patch: Floats, distance: Floats) -> Floats:
     narrow, wide = _SHAPE_WIDTH_MM
     width = narrow + (wide - narrow) * max(confidence - _CONFIDENCE_CUTOFF, 0.0) / (1 - _CONFIDENCE_CUTOFF)
     for v in range(len(patch)):
-        shape = 1 - math.exp(-((distance[v] / width) ** 2)) if abs(distance[v]) < 3 * width else 1.0  # f_s
+        shape = 1 - math.exp(-((distance[v] / width) ** 2)) if abs(distance[v]) < _SHAPE_REACH * width else 1.0  # f_s
         probability[v] = (1 - shape) * probability[v] + shape * (distance[v] < 0)
     return probability
 
@@ -57,8 +63,9 @@ def boundary_probability(
     patch: Floats, reference: Floats, distance: Floats, region: Floats, neighbours: Integers
 ) -> Floats:
     """(voxels, 3) P_bd of eq. 3, for each voxel and the next along each axis."""
-    span = 2 * patch.std() + 1e-6
-    scale, reference_scale = _DIFFERENCE_BINS / span, _DIFFERENCE_BINS / (2 * reference.std() + 1e-6)
+    span = 2 * patch.std() + _TINY
+    scale = _DIFFERENCE_BINS / span
+    reference_scale = _DIFFERENCE_BINS / (2 * reference.std() + _TINY)
     probability = np.ones((len(patch), 3), np.float32)
     for axis in range(3):
         histograms = np.zeros((3, _DIFFERENCE_BINS), np.float32)

@@ -10,8 +10,10 @@ from chondra.sampling.trilinear import resample
 from chondra.segmentation.patchcut.settings import Settings
 from chondra.volume import Grid, Volume, transform_points
 
-DISTANCE_STEP_MM = 0.05
-IMAGE_STEP = 2 / 255
+DISTANCE_STEP_MM = 0.05  # so that a byte holds distances up to 6 mm
+IMAGE_STEP = 2 / 255  # normalised intensities run from 0 to 2
+_NO_MATCH = -1  # the lowest NCC
+_TINY = 1e-6  # added to the length of a patch, which can be blank
 FULL_VOXEL_MM = (1.0, 0.4)  # SKI10's, across slices and in plane
 
 
@@ -62,14 +64,16 @@ def find_references(
     patches = _unit_patches(halved.array, centres, radius)
     found: list[list[Reference]] = [[] for _ in anchors]
     for plate in plates:
-        seen = resample(plate.halved, halved.grid, np.linalg.inv(matrix)).array
+        plate_image = resample(plate.halved, halved.grid, np.linalg.inv(matrix)).array
         points = transform_points(matrix, plate.interface)
         # Each patch is lifted like the nearest anchor's.
         nearest = np.argmin(np.square(anchors).sum(axis=1) - 2 * points @ anchors.T, axis=1)
         voxels = np.rint(halved.grid.indices(points + lifts[nearest])).astype(np.int64)
-        best, ncc = _best_matches(patches, anchors, _unit_patches(seen, voxels, radius), points, settings.search_mm)
+        best, ncc = _best_matches(
+            patches, anchors, _unit_patches(plate_image, voxels, radius), points, settings.search_mm
+        )
         for references, shift, score in zip(found, points[best] - anchors, ncc.tolist(), strict=True):
-            if score > -1:
+            if score > _NO_MATCH:
                 references.append(Reference(plate, shift, score))
     for references in found:
         references.sort(key=lambda reference: -reference.ncc)
@@ -83,17 +87,19 @@ def _unit_patches(image: Floats, centres: Integers, radius: Integers) -> Floats:
     """(n, voxels) patches with mean zero and length one, so that a dot product is their NCC."""
     patches = np.empty((len(centres), np.prod(2 * radius + 1)), np.float32)
     for n in range(len(centres)):
-        patch, filled = patches[n], 0
+        patch = patches[n]
+        filled = 0
         for i in range(centres[n, 0] - radius[0], centres[n, 0] + radius[0] + 1):
             for j in range(centres[n, 1] - radius[1], centres[n, 1] + radius[1] + 1):
-                row, column = min(max(i, 0), image.shape[0] - 1), min(max(j, 0), image.shape[1] - 1)
+                row = min(max(i, 0), image.shape[0] - 1)
+                column = min(max(j, 0), image.shape[1] - 1)
                 for k in range(centres[n, 2] - radius[2], centres[n, 2] + radius[2] + 1):
                     patch[filled] = image[row, column, min(max(k, 0), image.shape[2] - 1)]
                     filled += 1
         mean = np.float32(patch.sum() / filled)
         for m in range(filled):
             patch[m] -= mean
-        scale = np.float32(1 / (np.sqrt(_dot(patch, patch)) + 1e-6))
+        scale = np.float32(1 / (np.sqrt(_dot(patch, patch)) + _TINY))
         for m in range(filled):
             patch[m] *= scale
     return patches
@@ -111,12 +117,16 @@ def _dot(first: Floats, second: Floats) -> np.float32:
 def _best_matches(
     patches: Floats, anchors: Floats, others: Floats, points: Floats, reach: float
 ) -> tuple[Integers, Floats]:
-    best, ncc = np.zeros(len(anchors), np.int64), np.full(len(anchors), -1, np.float32)
+    """For each anchor, the most alike of ``others`` whose point is within ``reach``, and their NCC."""
+    best = np.zeros(len(anchors), np.int64)
+    ncc = np.full(len(anchors), _NO_MATCH, np.float32)
     for m in range(len(points)):
         for n in range(len(anchors)):
-            away = (points[m, 0] - anchors[n, 0]) ** 2 + (points[m, 1] - anchors[n, 1]) ** 2
-            if away + (points[m, 2] - anchors[n, 2]) ** 2 <= reach * reach:
+            squared_distance = (points[m, 0] - anchors[n, 0]) ** 2 + (points[m, 1] - anchors[n, 1]) ** 2
+            squared_distance += (points[m, 2] - anchors[n, 2]) ** 2
+            if squared_distance <= reach * reach:
                 score = _dot(patches[n], others[m])
                 if score > ncc[n]:
-                    best[n], ncc[n] = m, score
+                    best[n] = m
+                    ncc[n] = score
     return best, ncc

@@ -7,23 +7,23 @@ from chondra.segmentation.options import BoneSource, Preset
 
 @dataclass(frozen=True)
 class Settings:
-    """Sizes are in millimetres: (across slices, in plane)."""
+    """The fields' names are in model files. Symbols are those of Lee 2010."""
 
     bones: BoneSource = "network"
-    kept_translations: int = 24
-    flexions_deg: tuple[float, ...] = (0, -20, 20)
-    extend_shafts: bool = True
+    kept_translations: int = 24  # of the mean shape, that go on to branch-and-mincut
+    flexions_deg: tuple[float, ...] = (0, -20, 20)  # at which the mean shape is tried
+    extend_shafts: bool = True  # past the ends of the training scans
     adapt_bones: bool = True  # affine priors, then cuts that leave the training masks behind
     neighbours: int = 3  # k
-    interface_threshold: float = 0.45
+    interface_threshold: float = 0.45  # a surface point with a higher probability is under cartilage
     search_mm: float = 7.0  # θ_d
     least_ncc: float = 0.6  # θ_NCC
-    most_references: int = 6
-    patch_mm: tuple[float, float] = (10.0, 8.0)
-    patch_lift_mm: float = 1.5
+    most_references: int = 6  # for each patch
+    patch_mm: tuple[float, float] = (10.0, 8.0)  # across slices, and in plane
+    patch_lift_mm: float = 1.5  # of a patch's centre above the bone
     anchor_spacing_mm: float = 4.5
     smoothness: float = 1.0  # λ
-    full_resolution: bool = True
+    full_resolution: bool = True  # the paper cuts its patches at half
     vote_weight: float | None = 1.0  # of the patches in the last cut, in log-odds; None leaves that cut out
 
 
