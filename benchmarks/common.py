@@ -9,7 +9,7 @@ import numpy as np
 import chondra
 from chondra.evaluation.metrics import overlap
 from chondra.io.datasets import find_cases
-from chondra.segmentation.cases import read_pair
+from chondra.segmentation.cases import read_as_stored
 from chondra.volume import bounding_box
 from chondra.work import in_threads
 
@@ -45,7 +45,7 @@ def simulated_set(name, sequence, paths, seed, **options):
 
 def pairs(folder):
     """(scan, labels) of each case."""
-    return [read_pair(case) for case in find_cases(folder)]
+    return [(knee.scan, knee.labels) for knee in map(read_as_stored, find_cases(folder))]
 
 
 def main(*parts):

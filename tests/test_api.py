@@ -32,7 +32,7 @@ def test_docstrings_explain_every_parameter_and_the_result(name):
     # The examples are run with the source's other doctests.
     examples = doctest.DocTestParser().get_examples(inspect.getdoc(value))
     assert any(name in example.source for example in examples)
-    if name != "view":  # it opens a window
+    if name not in ("view", "demo"):  # they open a window, and simulate a whole scan
         assert not any(example.options.get(doctest.SKIP) for example in examples)
 
 
@@ -75,7 +75,8 @@ def state():
         "loggers": {
             name: (logger.level, logger.disabled, list(logger.handlers), list(logger.filters))
             for name, logger in loggers.items()
-            if isinstance(logger, logging.Logger) and (logger.level or logger.disabled or logger.handlers or logger.filters)
+            if isinstance(logger, logging.Logger)
+            if logger.level or logger.disabled or logger.handlers or logger.filters
         },
         "streams": (sys.stdout, sys.stderr, os.fstat(2).st_ino),
         "environment": dict(os.environ),

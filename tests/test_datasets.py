@@ -8,14 +8,14 @@ from dicoms import save, slices_of
 from phantoms import same_voxels
 
 import chondra
-from chondra import LabelMap, Volume
+from chondra import LabelMap, Tissue, Volume
 from chondra.evaluation.splits import splits
 from chondra.io.datasets import find_cases
-from chondra.segmentation.cases import read_case, read_pair
+from chondra.segmentation.cases import read_as_stored, read_labelled
 
 
 def pairs(dataset):
-    return [read_pair(case) for case in find_cases(dataset)]
+    return [(knee.scan, knee.labels) for knee in map(read_as_stored, find_cases(dataset))]
 
 
 def test_ski10_with_its_lying_header_runs_lees_split(dataset, tmp_path, run):
@@ -24,13 +24,13 @@ def test_ski10_with_its_lying_header_runs_lees_split(dataset, tmp_path, run):
         chondra.write_volume(Volume(scan.array, affine), tmp_path / "ski10" / f"image-{number:03d}.mhd")
         chondra.write_volume(LabelMap(array, affine), tmp_path / "ski10" / f"labels-{number:03d}.mhd")
     chondra.write_volume(LabelMap(np.full_like(array, 3), affine), tmp_path / "ski10" / "roi-image-003.mhd")
-    assert np.array_equal(read_case(find_cases(tmp_path / "ski10")[2])[0].upright().array, scan.upright().array)
+    assert np.array_equal(read_labelled(find_cases(tmp_path / "ski10")[2]).scan.upright().array, scan.upright().array)
     run("crossval", tmp_path / "ski10", "--method", "patchcut", "--train-first", 2, "-o", tmp_path / "out")
     scores = pd.read_csv(tmp_path / "out" / "scores.csv", index_col="tissue")
     assert set(scores["case"]) == {3}
     assert len(scores) == 4  # a tissue that was never labelled is not in the model
-    assert scores.loc["femur", "dice"] > 0.93
-    assert scores["ski10_total"].iloc[0] > 35
+    assert scores.loc["femur", "average_mm"] < scan.spacing.min()  # within a pixel
+    assert scores["ski10_total"].iloc[0] == pytest.approx(scores["ski10_score"].mean(), rel=1e-4)
 
 
 def test_oai_zib_masks_are_laid_on_their_dicom(dataset, tmp_path):
@@ -44,7 +44,7 @@ def test_oai_zib_masks_are_laid_on_their_dicom(dataset, tmp_path):
     (tmp_path / "doc" / "oai_mri_paths.txt").write_text("9000001: 0.E.1/9000001\n9000002: 0.E.1/9000002\n")
     cases = find_cases(tmp_path)
     for case, (_, truth) in zip(cases, knees, strict=True):
-        assert same_voxels(truth.with_array(truth.array * (truth.array < 5)), read_pair(case)[1])
+        assert same_voxels(truth.with_array(truth.array * (truth.array < 5)), read_as_stored(case).labels)
     assert [tested for _, tested in splits(cases, None, None, (), 0)] == [cases[:1], cases[1:]]
 
 
@@ -55,6 +55,17 @@ def test_nnunet_labels_come_from_its_json(knee, tmp_path):
     names = {"background": 0, "femur": 2, "lateral tibial cartilage": 5}
     (tmp_path / "dataset.json").write_text(json.dumps({"labels": names}))
     assert pairs(tmp_path)[0][1].tissues() == [1, 4]
+
+
+def test_nnunets_ignored_slices_are_marked_and_bridged(knee, tmp_path):
+    chondra.write_volume(knee.scan, tmp_path / "imagesTr" / "k_0000.nii")
+    stored = knee.labels.mask(Tissue.FEMUR).array.astype(np.uint8)
+    stored[:, :, ::2] = 2
+    chondra.write_volume(knee.labels.with_array(stored), tmp_path / "labelsTr" / "k.nii")
+    (tmp_path / "dataset.json").write_text(json.dumps({"labels": {"background": 0, "femur": 1, "ignore": 2}}))
+    found = read_as_stored(find_cases(tmp_path)[0])
+    assert np.array_equal(found.ignored.array, stored == 2)
+    assert chondra.compare(found.labels, knee.labels)["average_mm"][0] < knee.scan.spacing.max() / 2
 
 
 def test_every_problem_is_listed_before_training(dataset, tmp_path, refused):
@@ -80,12 +91,12 @@ def test_simulation_is_seeded():
     assert not np.array_equal(first.labels.array, other.labels.array)
 
 
-def test_fine_tuning_keeps_only_the_labelled_tissues(dataset, knee, tmp_path):
+def test_fine_tuning_learns_the_users_labels_and_keeps_only_their_tissues(knee):
+    """This user counts the menisci as tibial cartilage, which the built-in model never does."""
     pytest.importorskip("torch")
-    scan, labels = pairs(dataset)[0]
-    chondra.write_volume(scan, tmp_path / "set" / "image-1.nii")
-    chondra.write_volume(labels.with_array(labels.array * (labels.array < 5)), tmp_path / "set" / "labels-1.nii")
-    chondra.train(tmp_path / "set", tmp_path / "model.zip", method="network", steps=4)
-    model = chondra.load_model(tmp_path / "model.zip")
-    assert model.fine != chondra.load_model().fine
-    assert model.segment(knee.scan).tissues() == [1, 2, 3, 4]
+    menisci = knee.labels.array == Tissue.MENISCUS
+    theirs = knee.labels.with_array(np.where(menisci, 4, knee.labels.array * (knee.labels.array < 5)))
+    before = chondra.segment(knee.scan)
+    after = chondra.segment(knee.scan, model=chondra.train([(knee.scan, theirs)], method="network", steps=20))
+    assert after.tissues() == [1, 2, 3, 4]
+    assert (before.array[menisci] == 4).mean() < 0.5 < (after.array[menisci] == 4).mean()

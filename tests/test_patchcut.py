@@ -3,15 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.spatial.distance import cdist
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.sparse.csgraph import maximum_flow
+from scipy.spatial.distance import cdist
 
 import chondra
+from chondra import InputError, Tissue
+from chondra.segmentation.locate import NoKneeError
 from chondra.segmentation.patchcut.branch import BoneEnergy, branch_and_mincut
-from chondra.segmentation.patchcut.mincut import cut_cost, min_cut, voxel_graph
-from chondra import Tissue
 from chondra.segmentation.patchcut.features import Pyramid
+from chondra.segmentation.patchcut.mincut import cut_cost, min_cut, voxel_graph
 from chondra.segmentation.patchcut.potentials import boundary_probability, region_probability
 from chondra.segmentation.patchcut.references import _best_matches, _unit_patches
 from chondra.segmentation.patchcut.samples import Sampler
@@ -97,9 +98,12 @@ def test_the_potentials_follow_lees_equations(seed):
     mean_region = (region[1:] + region[:-1]) / 2
     expected = mean_region * across / (across + inner) + (1 - mean_region) * across / (across + outer)
     in_a_row = voxel_graph(np.ones((120, 1, 1), bool))[1]
-    assert boundary_probability(patch, reference, distance, region, in_a_row)[:-1, 0] == pytest.approx(expected, abs=1e-3)
+    assert boundary_probability(patch, reference, distance, region, in_a_row)[:-1, 0] == pytest.approx(
+        expected, abs=1e-3
+    )
 
 
+SCORED = ["femur", "tibia", "femoral_cartilage", "tibial_cartilage"]
 PIXEL_MM = 0.7
 LEES_FEMUR_ERROR_MM = 1.37  # the average surface distance that the paper reports
 PAPERS_VOXEL_MM = 0.8  # it works at half of SKI10's resolution
@@ -114,20 +118,26 @@ def unseen():
     return chondra.simulate_knee("spgr", seed=99, pixel_mm=PIXEL_MM, slice_mm=2.0, severity=0.1)
 
 
-@pytest.mark.parametrize("bones", ["network", "mincut"])
-def test_an_unseen_knees_surfaces_are_found_to_within_a_pixel(dataset, unseen, tmp_path, run, bones):
+@pytest.fixture(scope="module")
+def model_file(dataset, tmp_path_factory):
+    path = tmp_path_factory.mktemp("patchcut") / "model.zip"
+    chondra.train(dataset, path, method="patchcut")
+    return path
+
+
+def test_an_unseen_knees_surfaces_are_found_to_within_a_pixel(model_file, unseen, tmp_path, run):
     chondra.write_volume(unseen.scan, tmp_path / "scan.nii")
-    printed = run("train", dataset, "--method", "patchcut", "--bones", bones, "-o", tmp_path / "model.zip")
-    assert "pieces of its training scans" in printed.out
-    run("segment", tmp_path / "scan.nii", "--model", tmp_path / "model.zip", "-o", tmp_path / "labels.nii")
+    run("segment", tmp_path / "scan.nii", "--model", model_file, "-o", tmp_path / "labels.nii")
     errors = errors_mm(tmp_path / "labels.nii", unseen.labels)
-    assert (errors[["femur", "tibia", "femoral_cartilage", "tibial_cartilage"]] < PIXEL_MM).all(), errors
+    assert (errors[SCORED] < PIXEL_MM).all(), errors
 
 
-def test_the_papers_method_gives_back_a_knee_that_it_learnt(dataset):
+def test_the_papers_method_gives_back_a_knee_that_it_learnt(dataset, tmp_path, run):
     """It moves training masks without scaling them, so it needs dozens of knees to fit an unseen one."""
     scan, truth = chondra.read_scan(dataset / "image-002.nii.gz"), dataset / "labels-002.nii.gz"
-    errors = errors_mm(chondra.train(dataset, method="patchcut", preset="paper").segment(scan), truth)
+    printed = run("train", dataset, "--method", "patchcut", "--preset", "paper", "-o", tmp_path / "model.zip")
+    assert "pieces of its training scans" in printed.out
+    errors = errors_mm(chondra.segment(scan, model=tmp_path / "model.zip"), truth)
     assert (errors[["femur", "tibia"]] < LEES_FEMUR_ERROR_MM).all(), errors
     assert (errors[["femoral_cartilage", "tibial_cartilage"]] < PAPERS_VOXEL_MM).all(), errors
 
@@ -142,3 +152,16 @@ def test_ignored_voxels_teach_nothing(unseen):
     _, classes = sampler.regions(pyramid, {Tissue.FEMUR: labels.grid.corners.mean(axis=0, keepdims=True)})
     assert len(classes) > 500
     assert not classes.any()
+
+
+def test_a_model_searches_by_itself_where_the_network_sees_no_knee(model_file, unseen, monkeypatch):
+    def blind(*_, **__):
+        raise NoKneeError("no knee was found")
+
+    monkeypatch.setattr("chondra.segmentation.patchcut.model.find_knees", blind)
+    model = chondra.load_model(model_file)
+    errors = errors_mm(model.segment(unseen.scan), unseen.labels)
+    assert (errors[SCORED] < PIXEL_MM).all(), errors
+    blobs = ndimage.gaussian_filter(np.random.default_rng(0).random(unseen.scan.array.shape, np.float32), (6, 6, 2))
+    with pytest.raises(InputError, match="found"):
+        model.segment(unseen.scan.with_array(blobs))

@@ -9,9 +9,9 @@ import numpy as np
 from chondra.anatomy.from_labels import knee_from_labels
 from chondra.anatomy.shape import KNEE_GRID, Bone, Knee
 from chondra.anatomy.shape_model import built_in_shapes
+from chondra.io.formats import volume_stem
 from chondra.io.labels import read_labels
 from chondra.io.output import atomic
-from chondra.io.volumes import volume_stem
 from chondra.tissues import BONES
 from chondra.volume import Volume
 

@@ -17,7 +17,7 @@ from chondra.cli.options import (
     Spacing,
     Transform,
     numbers,
-    reading,
+    voxel_size,
 )
 from chondra.findings import doubt, note
 from chondra.segmentation.options import Preset
@@ -36,7 +36,14 @@ def segment(
 ) -> None:
     """Label bones, cartilage and menisci in a scan or in one sagittal slice, on its own grid."""
     chondra.segment(
-        scan, output, model=model, pixel_mm=pixel_mm, **reading(series, orientation, spacing, nifti_transform)
+        scan,
+        output,
+        model=model,
+        pixel_mm=pixel_mm,
+        series=series,
+        orientation=orientation,
+        spacing=voxel_size(spacing),
+        nifti_transform=nifti_transform,
     )
 
 
@@ -65,7 +72,10 @@ def contour(
         propagate=propagate,
         landmarks=landmarks,
         pixel_mm=pixel_mm,
-        **reading(series, orientation, spacing, nifti_transform),
+        series=series,
+        orientation=orientation,
+        spacing=voxel_size(spacing),
+        nifti_transform=nifti_transform,
     )
     if not result.converged:
         doubt("not-converged", "The fit did not converge; look at the contour, or click again.")
@@ -89,7 +99,7 @@ def view(
         model=model,
         series=series,
         orientation=orientation,
-        spacing=numbers(spacing, "--spacing", 3) or None,
+        spacing=voxel_size(spacing),
         nifti_transform=nifti_transform,
     )
 

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -13,60 +12,110 @@ from chondra.evaluation.scoring import compare
 from chondra.evaluation.ski10 import REFERENCE_ERRORS, Constants
 from chondra.evaluation.splits import splits
 from chondra.evaluation.summary import by_tissue, describe, plot_by_group
-from chondra.io.datasets import Case, find_cases
-from chondra.io.labels import read_labels
+from chondra.io.datasets import Case, Dataset, opened_dataset
 from chondra.io.output import check_empty_folder, write_text
 from chondra.io.schemes import Scheme
+from chondra.io.sources import AnyPath
 from chondra.io.tables import write_table
 from chondra.io.volumes import write_volume
-from chondra.segmentation.cases import check_cases, read_pair
-from chondra.segmentation.options import Method, Options, Recipe
+from chondra.segmentation.asm.settings import Kind
+from chondra.segmentation.cases import check_cases, read_as_stored
+from chondra.segmentation.options import BoneSource, Method, Preset, Recipe
 from chondra.segmentation.segmenter import Model
 from chondra.segmentation.training import learner
 from chondra.work import progress
 
 
 def crossval(
-    dataset: str | Path,
-    output: str | Path,
+    dataset: Dataset,
+    output: AnyPath,
     *,
     method: Method,
+    preset: Preset = "default",
+    bones: BoneSource | None = None,
+    steps: int | None = None,
+    appearance: Kind | None = None,
+    radius: int | None = None,
+    pixel_mm: float | None = None,
     folds: int | None = None,
     train_first: int | None = None,
-    test: Sequence[str] = (),
+    test: str | Sequence[str] = (),
     constants: Constants = "organisers",
-    label_scheme: Scheme | None = None,
     starts: int = 100,
     jitter_mm: float = 2.0,
-    **options: Unpack[Options],
+    label_scheme: Scheme | None = None,
+    seed: int = 0,
 ) -> pd.DataFrame:
-    """Train and test by subject, and write the scores, tables and plots into a new folder.
+    """Train and test a method on one data set, split by subject.
 
-    The default is the data set's own folds, or else each subject in turn. ``train_first`` trains on that
-    many subjects and tests the rest; ``test`` holds patterns of the names of the test cases.
-    For ``asm``, each image is fitted from ``starts`` pairs of clicks, each off by an SD of ``jitter_mm``.
+    The default split is the data set's own folds, or else each subject in turn.
+
+    Parameters
+    ----------
+    dataset : str or path, or a sequence of (scan, labels) pairs
+        A folder of ``image-NAME`` and ``labels-NAME`` pairs, an nnU-Net or OAI-ZIB folder, or a CSV file with the
+        columns ``image`` and ``labels``. Each of a list's pairs is one subject, as paths or as volumes in memory.
+    output : str or path
+        A new or empty folder for the scores, tables, plots and labels.
+    method : {"network", "patchcut", "asm"}
+        The built-in network, fine-tuned (which needs the ``train`` extra); the patch graph cuts of Lee et al.
+        (2010); or the two-click model of González and Escalante-Ramírez (2014).
+    preset : {"default", "paper"}, default "default"
+        The best measured settings, or those of the method's paper.
+    bones : {"network", "mincut"}, optional
+        For patchcut, what finds the bones: the network, or the paper's own stage. The default is the preset's.
+    steps : int, optional
+        For the network, how many batches to fine-tune on. The default is 2000.
+    appearance : {"profile", "lbp", "median-lbp", "median-lbp-count"}, optional
+        For asm, the appearance model of the paper's search. The default is ``"median-lbp"``.
+    radius : int, optional
+        For asm, the radius of that local binary pattern, in pixels of 0.414 mm. The default is 1.
+    pixel_mm : float, optional
+        For asm, the pixel size of PNG and TIFF slices, in mm.
+    folds : int, optional
+        Split the subjects at random into this many folds.
+    train_first : int, optional
+        Train on this many subjects, and test the rest.
+    test : str or sequence of str, optional
+        Test the subjects of the cases with these names, or patterns such as ``"9*"``.
+    constants : {"organisers", "lee"}, default "organisers"
+        Whose reference errors the SKI10 score uses.
+    starts : int, default 100
+        For asm, how many pairs of clicks each image is fitted from.
+    jitter_mm : float, default 2.0
+        For asm, the standard deviation of a click's error along each axis, in mm.
+    label_scheme : str or dict of int to str, optional
+        What the labels' values mean, as for :func:`read_labels`.
+    seed : int, default 0
+        The same seed gives the same result.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table in ``scores.csv``: that of :func:`compare` with a ``fold`` column, or for asm a row for each fit
+        with its ``variant``, ``dice`` and ``hausdorff_mm``.
+
+    Examples
+    --------
+    >>> import chondra
+    >>> knees = [chondra.simulate_knee("pd-fs", seed=seed, pixel_mm=0.8, severity=0) for seed in (1, 2)]
+    >>> pairs = [(knee.scan, knee.labels) for knee in knees]
+    >>> crossval(pairs, "results", method="asm", preset="paper", starts=2)["variant"].nunique()
+    11
     """
-    output, recipe = Path(output), Recipe(method, **options)
-    cases = find_cases(dataset, label_scheme, pictures=method == "asm")
+    output = Path(output)
+    recipe = Recipe(method, preset, seed, bones, steps, appearance, radius, pixel_mm)
     one_of(constants, REFERENCE_ERRORS, "set of SKI10 constants")
-    check_empty_folder(output)
-    with concerning(dataset):
-        pairs = splits(cases, folds, train_first, test, recipe.seed)
-    check_cases(cases)
-    if method == "asm":
-        from chondra.evaluation.asm_experiment import run_experiment
+    with opened_dataset(dataset, label_scheme, pictures=method == "asm") as cases:
+        check_empty_folder(output)
+        with concerning(dataset):
+            pairs = splits(cases, folds, train_first, [test] if isinstance(test, str) else test, seed)
+        check_cases(cases)
+        if method == "asm":
+            from chondra.evaluation.asm_experiment import run_experiment
 
-        return run_experiment(cases, pairs, recipe, starts, jitter_mm, output)
-    tables = []
-    with tempfile.TemporaryDirectory() as scratch:
-        learn = learner(
-            [case for case in cases if any(case in training for training, _ in pairs)], recipe, Path(scratch)
-        )
-        for fold, (training, tested) in enumerate(pairs, 1):
-            model = learn(training)
-            for case in progress(tested, f"Fold {fold} of {len(pairs)}"):
-                tables.append(_tested(model, case, output, constants).assign(fold=fold))
-    scores = pd.concat(tables, ignore_index=True).sort_values("case", kind="stable", ignore_index=True)
+            return run_experiment(cases, pairs, recipe, starts, jitter_mm, output)
+        scores = _scores_of_folds(cases, pairs, recipe, constants, output)
     write_table(scores, output / "scores.csv")
     write_table(by_tissue(scores).reset_index(), output / "summary.csv")
     plot_by_group(scores["dice"], scores["tissue"], "Dice", output / "dice.png")
@@ -74,15 +123,33 @@ def crossval(
     return scores
 
 
+def _scores_of_folds(
+    cases: list[Case], pairs: list[tuple[list[Case], list[Case]]], recipe: Recipe, constants: Constants, output: Path
+) -> pd.DataFrame:
+    trained_on = [case for case in cases if any(case in training for training, _ in pairs)]
+    tables = []
+    with tempfile.TemporaryDirectory() as checkpoints:
+        learn = learner(trained_on, recipe, Path(checkpoints))
+        for fold, (training, tested) in enumerate(pairs, 1):
+            model = learn(training)
+            for case in progress(tested, f"Fold {fold} of {len(pairs)}"):
+                tables.append(_tested(model, case, output, constants).assign(fold=fold))
+    return pd.concat(tables, ignore_index=True).sort_values("case", kind="stable", ignore_index=True)
+
+
 def _tested(model: Model, case: Case, output: Path, constants: Constants) -> pd.DataFrame:
-    scan, truth = read_pair(case)
-    roi, failure = None if case.roi is None else read_labels(case.roi), None
+    knee = read_as_stored(case)
+    truth = knee.labels
+    failure = None
     try:
-        result = model.segment(scan)
-        write_volume(result, output / f"labels-{case.name}.nii.gz")
+        result = model.segment(knee.scan)
     except InputError as error:
         # A knee that the method gives up on counts against it, and does not end the experiment.
-        result, failure = truth.with_array(np.zeros_like(truth.array)), str(error)
-    with concerning(case.labels):
-        scores = compare(result, truth, roi=roi, constants=constants, case=case.name)
+        result = truth.with_array(np.zeros_like(truth.array))
+        failure = error.cause
+    else:
+        write_volume(result, output / f"labels-{case.name}.nii.gz")
+    if knee.ignored is not None:
+        result, truth = (labels.with_array(labels.array * ~knee.ignored.array) for labels in (result, truth))
+    scores = compare(result, truth, roi=case.roi, constants=constants, case=case.name)
     return scores if failure is None else scores.assign(reason=failure)

@@ -2,7 +2,10 @@
 
 import os
 import re
+import tempfile
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +14,11 @@ from chondra.io.dicom.files import archive_stem
 from chondra.io.formats import PICTURE_SUFFIXES, volume_stem
 from chondra.io.nnunet import label_names, mri_channel, read_description
 from chondra.io.schemes import Scheme, label_values
+from chondra.io.sources import AnyPath, LabelSource, ScanSource, as_path
+from chondra.io.volumes import write_volume
+from chondra.volume import LabelMap, Volume
+
+Dataset = AnyPath | Sequence[tuple[ScanSource, LabelSource]]
 
 _VISIT = re.compile(r"_(\d+m|v\d+)$", re.IGNORECASE)
 _ZIB_PATHS = "doc/oai_mri_paths.txt"
@@ -27,7 +35,7 @@ class Case:
     roi: Path | None = None  # SKI10's mask of where cartilage is scored
     scheme: Scheme | None = None
     fold: str | None = None
-    headless: bool = False  # the labels' header is known to be unusable
+    labels_lack_geometry: bool = False  # their header is known to be unusable
 
 
 def subject_of(name: str) -> str:
@@ -35,7 +43,7 @@ def subject_of(name: str) -> str:
     return _VISIT.sub("", name)
 
 
-def find_cases(dataset: str | Path, scheme: Scheme | None = None, *, pictures: bool = False) -> list[Case]:
+def find_cases(dataset: AnyPath, scheme: Scheme | None = None, *, pictures: bool = False) -> list[Case]:
     """With ``pictures``, single slices count too, and ``landmarks-NAME.csv`` may stand for their labels."""
     path = Path(dataset)
     if path.is_file() and path.suffix.lower() == ".csv":
@@ -44,9 +52,7 @@ def find_cases(dataset: str | Path, scheme: Scheme | None = None, *, pictures: b
         raise InputError("no such folder or CSV file; check the path", path)
     elif (path / "imagesTr").is_dir():
         cases = _nnunet(path, scheme)
-    elif paths := next(
-        (root / _ZIB_PATHS for root in (path, path / "segmentation") if (root / _ZIB_PATHS).exists()), None
-    ):
+    elif paths := next(filter(Path.exists, (path / _ZIB_PATHS, path / "segmentation" / _ZIB_PATHS)), None):
         cases = _oai_zib(path, paths)
     else:
         cases = _pairs(path, pictures)
@@ -55,12 +61,41 @@ def find_cases(dataset: str | Path, scheme: Scheme | None = None, *, pictures: b
     return [replace(case, scheme=scheme or case.scheme) for case in cases]
 
 
+@contextmanager
+def opened_dataset(dataset: Dataset, scheme: Scheme | None, *, pictures: bool) -> Iterator[list[Case]]:
+    """The cases of a data set on disk, or of a list of pairs.
+
+    Training reads each knee when it needs it, so volumes in memory are kept in temporary files meanwhile.
+    """
+    if isinstance(dataset, str | os.PathLike):
+        yield find_cases(dataset, scheme, pictures=pictures)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+
+        def on_disk(source: LabelSource, name: str) -> Path:
+            if not isinstance(source, Volume | LabelMap):
+                return as_path(source)
+            write_volume(source, Path(folder) / f"{name}.nii")
+            return Path(folder) / f"{name}.nii"
+
+        cases = []
+        for number, (scan, labels) in enumerate(dataset, 1):
+            name = f"{number:03d}"
+            cases.append(
+                Case(name, name, on_disk(scan, f"image-{name}"), on_disk(labels, f"labels-{name}"), scheme=scheme)
+            )
+        if not cases:
+            raise InputError("the data set is empty; give at least one scan with its labels")
+        yield cases
+
+
 def files_by_case(folder: Path, prefix: str, other_suffixes: tuple[str, ...] = ()) -> dict[str, Path]:
     """The volumes in ``folder`` whose names begin with ``prefix``, by the rest of the name."""
     found: dict[str, Path] = {}
     for path in sorted(folder.iterdir()):
-        stem = path.name if prefix and path.is_dir() else volume_stem(path)
-        stem = path.stem if path.suffix.lower() in other_suffixes else stem
+        stem = path.stem if path.suffix.lower() in other_suffixes else volume_stem(path)
+        if prefix and path.is_dir():  # of DICOM
+            stem = path.name
         if stem is not None and stem.lower().startswith(prefix) and not stem.startswith("."):
             name = stem[len(prefix) :]
             if name in found:
@@ -117,7 +152,7 @@ def _oai_zib(folder: Path, paths: Path) -> list[Case]:
     lists = paths.parent.glob("2foldCrossValidation-List*.txt")
     folds = {name: part.stem for part in lists for name in re.findall(r"\d+", part.read_text(encoding="utf-8-sig"))}
     cases = _paired({name: images[name] for name in masks if name in images}, masks, folder)
-    return [replace(case, scheme="oai-zib", fold=folds.get(case.name), headless=True) for case in cases]
+    return [replace(case, scheme="oai-zib", fold=folds.get(case.name), labels_lack_geometry=True) for case in cases]
 
 
 def _listed(path: Path) -> list[Case]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from chondra.errors import InputError, concerning
 from chondra.io.dicom.files import File
-from chondra.io.formats import is_picture, volume_stem
+from chondra.io.formats import BITMAP_SUFFIXES, volume_stem
 from chondra.io.geometry import corrected_affine
 from chondra.io.options import AS_STORED, NiftiTransform, ReadOptions
 from chondra.io.protocol import Protocol
@@ -171,13 +171,15 @@ def read_acquisition(
         return replace(found, scan=found.stored.with_affine(corrected_affine(found.stored.grid, options)))
 
 
-def read_scan_or_slice(source: ScanSource, options: ReadOptions, pixel_mm: float | None) -> Acquisition:
-    """As :func:`read_acquisition`, but a PNG, a TIFF or a ``.dcm`` file stands for that one slice."""
-    picture = next(filter(is_picture, paths_among([source])), None)
+def read_scan_or_slice(
+    source: ScanSource, options: ReadOptions, pixel_mm: float | None, slice_suffixes: Sequence[str] = BITMAP_SUFFIXES
+) -> Acquisition:
+    """As :func:`read_acquisition`, but a file with one of ``slice_suffixes`` stands for that one slice."""
+    picture = next((path for path in paths_among([source]) if path.suffix.lower() in slice_suffixes), None)
     with concerning(source):
         if picture is None:
             if pixel_mm is not None:
-                raise InputError("is not a picture; leave --pixel-mm out, or give --spacing")
+                raise InputError("--pixel-mm applies only to a PNG or TIFF slice; use --spacing for other scans")
             return read_acquisition(source, options)
         from chondra.io.pictures import read_picture
 

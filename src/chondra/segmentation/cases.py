@@ -1,55 +1,80 @@
 """Reading and checking the labelled knees of a data set."""
 
+from dataclasses import dataclass
 from itertools import permutations, product
 
 import numpy as np
 
+from chondra.anatomy.atlas import atlas_landmarks
 from chondra.anatomy.pose import bone_distances, find_any_pose
-from chondra.anatomy.shape_model import built_in_landmarks
-from chondra.arrays import Array, Mask
+from chondra.arrays import Array, Floats, Mask
 from chondra.errors import InputError, concerning
+from chondra.findings import collected_findings
 from chondra.io.datasets import Case
-from chondra.io.labels import is_croppable, read_stored_labels
-from chondra.io.pictures import is_picture
+from chondra.io.formats import is_picture
+from chondra.io.labels import is_croppable, partial_labels
+from chondra.io.options import ReadOptions
 from chondra.io.scans import check_is_mri, read_scan
 from chondra.sampling.separable import regrid
 from chondra.segmentation.network.model import built_in_model
-from chondra.tissues import BONES, CARTILAGE_OF
+from chondra.tissues import BONES, CARTILAGE_OF, CLASS_COUNT
 from chondra.volume import LabelMap, Volume
 from chondra.work import in_threads
 
 _FLIPS = [tuple(slice(None, None, step) for step in steps) for steps in product((1, -1), repeat=3)]
-_LEAST_OVERLAP, _LEAST_THIN_OVERLAP, _CLEARLY_BETTER = 0.8, 0.5, 0.04
+_POSE_VOXEL_MM = 2.0
+# The share of the labels that must lie on the knee as the built-in model sees it. Its view is coarse, so cartilage
+# alone overlaps it less than bones do.
+_LEAST_OVERLAP = 0.8
+_LEAST_THIN_OVERLAP = 0.5
+_CLEARLY_BETTER = 0.04  # a knee is nearly symmetric from side to side, so a flip must gain this much to count
 
 
-def read_pair(case: Case) -> tuple[Volume, LabelMap]:
-    """The scan, and its labels on its grid."""
+@dataclass(frozen=True)
+class LabelledScan:
+    """A scan, and labels on its grid.
+
+    ``ignored`` is True where nobody labelled, if there is such a place. There, ``labels`` repeats the nearest
+    labelled voxel, so that each bone has a whole shape. Nothing else may be learnt from those voxels.
+    """
+
+    scan: Volume
+    labels: LabelMap
+    ignored: Volume | None = None
+
+    def moved(self, matrix: Floats) -> "LabelledScan":
+        return LabelledScan(
+            self.scan.moved(matrix), self.labels.moved(matrix), self.ignored and self.ignored.moved(matrix)
+        )
+
+
+def read_as_stored(case: Case) -> LabelledScan:
+    """Under the scan's own header."""
     for path, other in ((case.image, case.labels), (case.labels, case.image)):
         if not path.exists():
-            raise InputError(f"has no partner {path.name}; add it, or remove the case", other)
-    scan, stored = read_scan(case.image), read_stored_labels(case.labels, case.scheme, {})
+            raise InputError("has no partner; add it, or remove the case", other, [path.name])
+    scan = read_scan(case.image)
     with concerning(case.image):
+        if min(scan.array.shape) == 1:
+            raise InputError("is a single slice; give whole scans, or pictures for --method asm")
         check_is_mri(scan)
-    labels = (
-        _best_laid(stored.array, scan)
-        if case.headless
-        else stored.on_grid(scan.grid, cropped=is_croppable(case.labels))
-    )
-    if labels is None and case.headless and sorted(stored.array.shape) == sorted(scan.array.shape):
-        raise InputError(f"no single knee is seen in it to lay {case.labels.name} on; remove the case", case.image)
-    if labels is None:
-        raise InputError(f"is not on the grid of {case.image.name}; resample it onto the scan", case.labels)
-    return scan, labels
+    stored = partial_labels(case.labels, ReadOptions(label_scheme=case.scheme))
+    with concerning(case.labels):
+        if case.labels_lack_geometry:
+            return LabelledScan(scan, _best_laid(stored.labels.array, scan))
+        labels = _on_scan(stored.labels, scan, case)
+        if stored.ignored is None:
+            return LabelledScan(scan, labels)
+        ignored = _on_scan(stored.labels.with_array(stored.ignored), scan, case).array > 0
+        return LabelledScan(scan, _filled_in(labels, ignored), Volume(ignored, scan.affine))
 
 
-def read_case(case: Case) -> tuple[Volume, LabelMap]:
-    """As :func:`read_pair`, turned upright if the labels show that the header is wrong."""
-    scan, labels = read_pair(case)
-    distances = bone_distances(labels.upright(), 2.0)
-    pose = find_any_pose(distances, built_in_landmarks()) if distances else None
-    if pose is None or not pose.is_knee:
-        return scan, labels
-    return scan.moved(pose.turn), labels.moved(pose.turn)
+def read_labelled(case: Case) -> LabelledScan:
+    """Turned upright, if the labels show that the header is wrong."""
+    knee = read_as_stored(case)
+    distances = bone_distances(knee.labels.upright(), _POSE_VOXEL_MM)
+    pose = find_any_pose(distances, atlas_landmarks()) if distances else None
+    return knee.moved(pose.reorientation) if pose is not None and pose.is_knee else knee
 
 
 def check_cases(cases: list[Case]) -> None:
@@ -59,59 +84,84 @@ def check_cases(cases: list[Case]) -> None:
         raise InputError(" | ".join(problems))
 
 
+def _on_scan(labels: LabelMap, scan: Volume, case: Case) -> LabelMap:
+    placed = labels.on_grid(scan.grid, cropped=is_croppable(case.labels))
+    if placed is None:
+        raise InputError("is not on the grid of its scan; resample it onto the scan", files=[case.image.name])
+    return placed
+
+
+def _filled_in(labels: LabelMap, ignored: Mask) -> LabelMap:
+    from scipy import ndimage
+
+    if ignored.all():
+        return labels
+    nearest = ndimage.distance_transform_edt(ignored, labels.spacing, return_distances=False, return_indices=True)
+    return labels.with_array(labels.array[tuple(nearest)])
+
+
 def _problem(case: Case) -> str | None:
     try:
-        scan, labels = read_case(case)
-        counts = np.bincount(labels.array[::2, ::2, ::2].ravel(), minlength=8)
+        knee = read_labelled(case)
+        counts = np.bincount(knee.labels.array[::2, ::2, ::2].ravel(), minlength=CLASS_COUNT)
         with concerning(case.labels):
-            if not labels.array.any():
+            if not knee.labels.array.any():
                 raise InputError("is empty; label it, or remove the case")
             if any(0 < counts[bone] < counts[CARTILAGE_OF[bone]] for bone in BONES):
                 raise InputError("has more cartilage than bone; give the data set's --label-scheme")
-            if not _sits_on(labels, scan):
-                raise InputError(f"does not lie on the knee in {case.image.name}; check the pairing and any flips")
+            if not _lies_on_knee(knee):
+                cause = "does not lie on the knee in its scan; check the pairing and any flips"
+                raise InputError(cause, files=[case.image.name])
     except InputError as error:
         return str(error)
     return None
 
 
-def _sighted(scan: Volume) -> Mask | None:
-    """Where the built-in model sees one knee's tissues, coarsely, in the scan's storage order."""
+def _coarse_tissues(scan: Volume) -> Mask | None:
+    """Where the built-in model sees one knee's tissues, in the scan's storage order; None if it sees no single knee."""
     try:
-        layout = built_in_model().locate(scan, reorient=True)
+        with collected_findings():
+            layout = built_in_model().locate(scan, reorient=True)
     except InputError:
         return None
-    reoriented, knee = scan.moved(layout.reorientation), layout.knees[0]
-    if knee.coarse is None or knee.image.array.size < scan.array.size:  # the scan shows a second leg
+    knee = layout.knees[0]
+    shows_second_leg = knee.image.array.size < scan.array.size
+    if knee.coarse is None or shows_second_leg:
         return None
-    return LabelMap.from_upright(knee.coarse.labels.array, reoriented).array > 0
+    return LabelMap.from_upright(knee.coarse.labels.array, scan.moved(layout.reorientation)).array > 0
 
 
-def _overlaps(array: Array, scan: Volume, sighted: Mask) -> list[float]:
-    """For each of ``_FLIPS``, the share of the labels that lies on the knee."""
-    mask = Volume(array > 0, scan.affine)
-    small = regrid(mask, mask.grid.respaced(scan.spacing * array.shape / sighted.shape)).array
-    return [float(small[flip][sighted].sum() / max(small.sum(), 1e-9)) for flip in _FLIPS]
+def _overlaps(labelled: Array, scan: Volume, coarse: Mask) -> list[float]:
+    """For each of ``_FLIPS``, the share of the labelled voxels that lies on the knee."""
+    mask = Volume(labelled > 0, scan.affine)
+    small = regrid(mask, mask.grid.respaced(scan.spacing * labelled.shape / coarse.shape)).array
+    total = small.sum() or 1
+    return [float(small[flip][coarse].sum() / total) for flip in _FLIPS]
 
 
-def _sits_on(labels: LabelMap, scan: Volume) -> bool:
+def _lies_on_knee(knee: LabelledScan) -> bool:
     """True too if the built-in model makes nothing of the scan, which may be why the user is training."""
-    if (sighted := _sighted(scan)) is None:
+    coarse = _coarse_tissues(knee.scan)
+    if coarse is None:
         return True
-    own, *flipped = _overlaps(labels.array, scan, sighted)
-    least = _LEAST_OVERLAP if set(labels.tissues()) & set(BONES) else _LEAST_THIN_OVERLAP
-    return own > max(least, max(flipped) - _CLEARLY_BETTER)
+    drawn = knee.labels.array if knee.ignored is None else knee.labels.array * ~knee.ignored.array
+    own, *flipped = _overlaps(drawn, knee.scan, coarse)
+    least = _LEAST_OVERLAP if set(knee.labels.tissues()) & set(BONES) else _LEAST_THIN_OVERLAP
+    return own > least and own > max(flipped) - _CLEARLY_BETTER
 
 
-def _best_laid(array: Array, scan: Volume) -> LabelMap | None:
+def _best_laid(array: Array, scan: Volume) -> LabelMap:
     """Labels with no usable header, in the axis order and flips that best lay them on the scan's knee."""
-    orders = [array.transpose(order) for order in permutations(range(3))]
-    orders = [ordered for ordered in orders if ordered.shape == scan.array.shape]
-    if not orders or (sighted := _sighted(scan)) is None:
-        return None
+    transposed = [array.transpose(order) for order in permutations(range(3))]
+    fitting = [ordered for ordered in transposed if ordered.shape == scan.array.shape]
+    if not fitting:
+        raise InputError("is not the size of its scan in any axis order; check the pairing")
+    coarse = _coarse_tissues(scan)
+    if coarse is None:
+        raise InputError("no single knee is seen in its scan to lay it on; remove the case")
     trials = [
         (share, ordered[flip])
-        for ordered in orders
-        for flip, share in zip(_FLIPS, _overlaps(ordered, scan, sighted), strict=True)
+        for ordered in fitting
+        for flip, share in zip(_FLIPS, _overlaps(ordered, scan, coarse), strict=True)
     ]
     return LabelMap(max(trials, key=lambda trial: trial[0])[1], scan.affine)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Literal, TypedDict, get_args
+from typing import Literal, get_args
 
 from chondra.errors import InputError, one_of
 from chondra.segmentation.asm.settings import Kind, Variant
@@ -12,18 +12,6 @@ Preset = Literal["default", "paper"]
 BoneSource = Literal["mincut", "network"]
 
 _METHOD_OF = {"bones": "patchcut", "steps": "network", "appearance": "asm", "radius": "asm", "pixel_mm": "asm"}
-
-
-class Options(TypedDict, total=False):
-    """The keyword arguments that ``train`` and ``crossval`` share."""
-
-    preset: Preset
-    seed: int
-    bones: BoneSource | None
-    steps: int | None
-    appearance: Kind | None
-    radius: int | None
-    pixel_mm: float | None
 
 
 @dataclass(frozen=True)
@@ -45,11 +33,14 @@ class Recipe:
         one_of(self.bones or "mincut", get_args(BoneSource), "bone stage")
         one_of(self.variant.kind, get_args(Kind), "appearance")
         for name, method in _METHOD_OF.items():
-            value, flag = getattr(self, name), "--" + name.replace("_", "-")
+            value = getattr(self, name)
+            flag = "--" + name.replace("_", "-")
             if value is not None and method != self.method:
                 raise InputError(f"{flag} applies to {method} only; leave it out")
             if isinstance(value, int | float) and value <= 0:
                 raise InputError(f"{flag} is {value}; give a positive value")
+        if self.seed < 0:
+            raise InputError(f"--seed is {self.seed}; give zero or more")
         if self.method == "network" and self.preset != "default":
             raise InputError("the network has no paper preset; leave --preset out")
         if self.method == "network" and not (find_spec("torch") and find_spec("onnx")):

@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from chondra.errors import InputError, concerning
-from chondra.io.formats import is_picture
+from chondra.errors import concerning
 from chondra.io.options import NiftiTransform, ReadOptions
 from chondra.io.output import check_output
-from chondra.io.pictures import read_picture
-from chondra.io.scans import read_acquisition
-from chondra.io.sources import AnyPath, ScanSource, as_path, paths_among
+from chondra.io.scans import read_scan_or_slice
+from chondra.io.sources import AnyPath, ScanSource, paths_among
 from chondra.io.volumes import check_volume_name, write_volume
 from chondra.segmentation.models import load_model
 from chondra.segmentation.segmenter import Model
-from chondra.volume import LabelMap, Volume
+from chondra.volume import LabelMap
 
 
 def segment(
@@ -66,7 +64,7 @@ def segment(
         check_volume_name(Path(output))
         check_output(Path(output), paths_among([scan, model]))
     method = model if isinstance(model, Model) else load_model(model)
-    found = read_acquisition(_picture_or_scan(scan, pixel_mm), options)
+    found = read_scan_or_slice(scan, options, pixel_mm)
     with concerning(scan):
         labels = method.segment(found.scan, reorient=orientation is None)
     # Under the file's own header, so that a viewer lays them on the scan even where that header is wrong.
@@ -74,13 +72,3 @@ def segment(
     if output is not None:
         write_volume(labels, output)
     return labels
-
-
-def _picture_or_scan(scan: ScanSource, pixel_mm: float | None) -> ScanSource:
-    """A picture, read; anything else, as it is. One DICOM file stands for its whole series."""
-    path = None if isinstance(scan, Volume) else as_path(scan)
-    if path and is_picture(path) and path.suffix.lower() != ".dcm":
-        return read_picture(path, pixel_mm)
-    if pixel_mm is not None:
-        raise InputError("--pixel-mm applies only to a PNG or TIFF slice; use --spacing for other scans", path)
-    return scan

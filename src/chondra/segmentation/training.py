@@ -5,14 +5,16 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING
 
 from chondra.errors import concerning
-from chondra.io.datasets import Case, find_cases
+from chondra.io.datasets import Case, Dataset, opened_dataset
 from chondra.io.output import check_output
 from chondra.io.schemes import Scheme
-from chondra.segmentation.cases import check_cases, read_case
-from chondra.segmentation.options import Method, Options, Recipe
+from chondra.io.sources import AnyPath
+from chondra.segmentation.asm.settings import Kind
+from chondra.segmentation.cases import check_cases, read_labelled
+from chondra.segmentation.options import BoneSource, Method, Preset, Recipe
 from chondra.segmentation.patchcut.settings import PRESETS
 from chondra.segmentation.segmenter import Model
 from chondra.work import in_threads
@@ -30,40 +32,86 @@ def learner(cases: list[Case], recipe: Recipe, checkpoints: Path) -> Callable[[l
 
         return lambda subset: fine_tune(subset, recipe.steps or FINE_TUNING_STEPS, checkpoints, recipe.seed)
 
-    from chondra.segmentation.patchcut.training import TrainingKnee, fit_patchcut, study_knee
+    from chondra.segmentation.patchcut.training import TrainingKnee, fit_patchcut, training_knee
 
     settings = replace(PRESETS[recipe.preset], bones=recipe.bones or PRESETS[recipe.preset].bones)
 
-    def study(case: Case) -> TrainingKnee:
-        scan, labels = read_case(case)
+    def prepared(case: Case) -> TrainingKnee:
         with concerning(case.labels):
-            return study_knee(scan, labels, settings, recipe.seed + cases.index(case))
+            return training_knee(read_labelled(case), settings, recipe.seed + cases.index(case))
 
-    knees = dict(zip(cases, in_threads(study, cases, "Reading knees"), strict=True))
+    knees = dict(zip(cases, in_threads(prepared, cases, "Reading knees"), strict=True))
     return lambda subset: fit_patchcut([knees[case] for case in subset], settings, recipe.seed)
 
 
 def train(
-    dataset: str | Path,
-    output: str | Path | None = None,
+    dataset: Dataset,
+    output: AnyPath | None = None,
     *,
     method: Method,
+    preset: Preset = "default",
+    bones: BoneSource | None = None,
+    steps: int | None = None,
+    appearance: Kind | None = None,
+    radius: int | None = None,
+    pixel_mm: float | None = None,
     label_scheme: Scheme | None = None,
-    **options: Unpack[Options],
+    seed: int = 0,
 ) -> "Model | AsmModel":
-    """Learn from a folder of labelled knees, and write the model if ``output`` is given.
+    """Learn a model from labelled knees.
 
-    A patchcut model holds pieces of its training scans. The network's checkpoints stay beside
-    ``output`` until it is written, so the same call goes on after an interruption.
+    Every case is checked first, and all problems are reported at once. **A patchcut model holds pieces of its
+    training scans.**
+
+    Parameters
+    ----------
+    dataset : str or path, or a sequence of (scan, labels) pairs
+        A folder of ``image-NAME`` and ``labels-NAME`` pairs, an nnU-Net or OAI-ZIB folder, or a CSV file with the
+        columns ``image`` and ``labels``. Each of a list's pairs is one subject, as paths or as volumes in memory.
+    output : str or path, optional
+        A file to write the model to. The network's checkpoints stay beside it until it is written, so the same
+        call goes on after an interruption.
+    method : {"network", "patchcut", "asm"}
+        The built-in network, fine-tuned (which needs the ``train`` extra); the patch graph cuts of Lee et al.
+        (2010); or the two-click model of González and Escalante-Ramírez (2014).
+    preset : {"default", "paper"}, default "default"
+        The best measured settings, or those of the method's paper.
+    bones : {"network", "mincut"}, optional
+        For patchcut, what finds the bones: the network, or the paper's own stage. The default is the preset's.
+    steps : int, optional
+        For the network, how many batches to fine-tune on. The default is 2000.
+    appearance : {"profile", "lbp", "median-lbp", "median-lbp-count"}, optional
+        For asm, the appearance model of the paper's search. The default is ``"median-lbp"``.
+    radius : int, optional
+        For asm, the radius of that local binary pattern, in pixels of 0.414 mm. The default is 1.
+    pixel_mm : float, optional
+        For asm, the pixel size of PNG and TIFF slices, in mm.
+    label_scheme : str or dict of int to str, optional
+        What the labels' values mean, as for :func:`read_labels`.
+    seed : int, default 0
+        The same seed gives the same result.
+
+    Returns
+    -------
+    Model or AsmModel
+        A model for :func:`segment` and :func:`analyze`, or with ``method="asm"`` for :func:`contour`.
+
+    Examples
+    --------
+    >>> import chondra
+    >>> knee = chondra.simulate_knee("pd-fs", seed=1, pixel_mm=0.8, severity=0)
+    >>> train([(knee.scan, knee.labels)], "model.zip", method="asm").provenance["knees"]
+    1
     """
-    recipe, cases = Recipe(method, **options), find_cases(dataset, label_scheme, pictures=method == "asm")
-    if output is None:
-        with tempfile.TemporaryDirectory() as scratch:
-            return _trained(cases, recipe, Path(scratch))
-    output = Path(output)
-    check_output(output, [path for case in cases for path in (case.image, case.labels)])
-    checkpoints = output.with_name(f".{output.name}.checkpoints")
-    model = _trained(cases, recipe, checkpoints)
+    recipe = Recipe(method, preset, seed, bones, steps, appearance, radius, pixel_mm)
+    with opened_dataset(dataset, label_scheme, pictures=method == "asm") as cases:
+        if output is None:
+            with tempfile.TemporaryDirectory() as scratch:
+                return _trained(cases, recipe, Path(scratch))
+        output = Path(output)
+        check_output(output, [path for case in cases for path in (case.image, case.labels)])
+        checkpoints = output.with_name(f".{output.name}.checkpoints")
+        model = _trained(cases, recipe, checkpoints)
     model.save(output)
     shutil.rmtree(checkpoints, ignore_errors=True)
     return model

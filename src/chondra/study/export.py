@@ -35,7 +35,7 @@ def export(
         The label map.
     output : str or path
         Its extension sets the format: ``.seg.nrrd`` for 3D Slicer, ``.txt`` for ITK-SNAP's names and colours,
-        ``.dcm`` for a DICOM SEG, or that of any volume format. **A DICOM SEG carries the patient's identity.**
+        ``.dcm`` for a DICOM SEG, or that of any volume format. A DICOM SEG carries the patient's identity.
     scan : str or path, optional
         For a DICOM SEG, the DICOM that was segmented. A :class:`Volume` has no tags to refer to, so it is refused.
     series : str, optional

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from chondra.arrays import Floats
 from chondra.errors import InputError, concerning, one_of
+from chondra.io.formats import PICTURE_SUFFIXES
 from chondra.io.options import NiftiTransform, ReadOptions
 from chondra.io.output import check_output
 from chondra.io.scans import read_scan_or_slice
@@ -102,7 +103,7 @@ class Contourer:
         self._model = model if isinstance(model, AsmModel) else load_asm(model)
         self._preset: Preset = one_of(preset or self._model.preset, get_args(Preset), "preset")
         options = ReadOptions(series=series, orientation=orientation, spacing=spacing, nifti_transform=nifti_transform)
-        acquisition = read_scan_or_slice(scan, options, pixel_mm)
+        acquisition = read_scan_or_slice(scan, options, pixel_mm, PICTURE_SUFFIXES)
         self._scan = acquisition.scan
         self._stored_affine = acquisition.stored.affine
         with concerning(scan):

@@ -13,6 +13,7 @@ from chondra.segmentation.asm.shape import ShapeModel, fit_shape_model
 from chondra.segmentation.asm.slices import LabelledSlice
 from chondra.segmentation.classifier import STEPS, fit_classifier, joined
 from chondra.segmentation.options import Preset
+from chondra.work import in_threads
 
 _LEAST_DRAWS = 300  # few slices are each drawn many times, with other jitter
 
@@ -51,4 +52,4 @@ def fit_edge_classifiers(slices: list[LabelledSlice], seed: int, steps: int = ST
     draws = slices * math.ceil(_LEAST_DRAWS / len(slices))
     edges = joined([edge_samples(one.image, one.outline, rng) for one in draws if not one.borrowed])
     columns = joined([cartilage_samples(one.image, one.mask, one.outline, rng) for one in draws])
-    return EdgeClassifiers(fit_classifier(*edges, seed, steps), fit_classifier(*columns, seed, steps))
+    return EdgeClassifiers(*in_threads(lambda samples: fit_classifier(*samples, seed, steps), [edges, columns]))

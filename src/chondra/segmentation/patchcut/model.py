@@ -33,10 +33,18 @@ from chondra.tissues import CARTILAGE_OF, Tissue
 from chondra.volume import LabelMap, Volume
 from chondra.work import core_count, in_threads
 
+_FINE_SURFACE_MM = 1.0  # the voxel sizes of the bones' signed distances
+_ROUGH_SURFACE_MM = 1.5
+_MAJORITY = np.float16(0.5)
+_UNBEATABLE = np.float16(2)  # more than any share of the votes, so that cartilage never replaces bone
+
 
 @dataclass(frozen=True)
-class Learnt:
-    """Everything is keyed by bone. ``frame`` holds the landmarks that define each bone's frame."""
+class PatchcutParameters:
+    """What training estimates, by bone. The fields' names are in model files.
+
+    ``frame`` holds the landmarks that define each bone's frame.
+    """
 
     frame: dict[Tissue, Floats]
     regions: Classifier
@@ -46,7 +54,7 @@ class Learnt:
 
 @dataclass(frozen=True)
 class PatchcutModel(Model):
-    learnt: Learnt
+    parameters: PatchcutParameters
     settings: Settings
     provenance: dict[str, Any]
     locator: bytes  # a copy of the built-in coarse network, so that a later one cannot change this model's results
@@ -63,7 +71,10 @@ class PatchcutModel(Model):
     def draw(self, image: Volume, coarse: CoarseKnee | None) -> Array:
         pyramid = Pyramid.of(image.upright())
         rough = coarse.labels.moved(translation(-image.affine[:3, 3])) if coarse else None
-        return self.with_cartilage(pyramid, self.bones(pyramid, rough)).array
+        bones = self.bones(pyramid, rough)
+        if coarse is None:
+            self._check_is_knee(bones)
+        return self.with_cartilage(pyramid, bones).array
 
     def bones(self, pyramid: Pyramid, rough: LabelMap | None) -> LabelMap:
         """``rough`` are the coarse network's labels, if it saw the knee."""
@@ -79,32 +90,43 @@ class PatchcutModel(Model):
 
     def with_cartilage(self, pyramid: Pyramid, bones: LabelMap) -> LabelMap:
         """Each voxel outside bone goes to the cartilage with most votes, if that has over half."""
-        models = self.learnt.cartilage
+        models = self.parameters.cartilage
         if not models:
             return bones
-        distances = bone_distances(bones, 1.0)
-        pose = find_pose(distances, self.learnt.frame)
+        distances = bone_distances(bones, _FINE_SURFACE_MM)
+        pose = find_pose(distances, self.parameters.frame)
         wanted = [bone for bone in distances if bone in models]
 
         def share(bone: Tissue) -> Volume | None:
-            matrix, weight = pose.matrices[bone], self.settings.vote_weight
+            matrix = pose.matrices[bone]
+            weight = self.settings.vote_weight
             votes = cartilage_votes(pyramid, distances[bone], matrix, models[bone], self.settings)
             if votes is None or weight is None:
                 return votes
             return final_cut(pyramid, votes, bone, distances, np.linalg.inv(matrix), models[bone].outline, weight)
 
         shares = in_threads(share, wanted)
-        labels, best = bones.array.copy(), np.where(bones.array > 0, np.float16(2), np.float16(0.5))
+        labels = bones.array.copy()
+        best = np.where(bones.array > 0, _UNBEATABLE, _MAJORITY)
         for bone, votes in zip(wanted, shares, strict=True):
             if votes is not None:
                 box = bones.grid.box_of(votes.grid)
                 wins = votes.array > best[box]
-                labels[box][wins], best[box][wins] = CARTILAGE_OF[bone], votes.array[wins]
+                labels[box][wins] = CARTILAGE_OF[bone]
+                best[box][wins] = votes.array[wins]
         return tidied(bones.with_array(labels))
 
+    def _check_is_knee(self, bones: LabelMap) -> None:
+        """The search always has a best place, even in an image of something else."""
+        distances = bone_distances(bones, _ROUGH_SURFACE_MM)
+        if distances.keys() != self.parameters.bones.keys() or not find_pose(distances, self.parameters.frame).is_knee:
+            raise InputError("no knee was found; give a knee MRI like those that the model was trained on")
+
     def _mincut_bones(self, pyramid: Pyramid) -> dict[Tissue, Placed]:
-        models, settings = self.learnt.bones, self.settings
-        evidence = region_evidence(pyramid, self.learnt.regions, list(models))
+        """The paper's bone stage, which needs no network."""
+        models = self.parameters.bones
+        settings = self.settings
+        evidence = region_evidence(pyramid, self.parameters.regions, list(models))
         found: dict[Tissue, Placed] = {}
         # The patella is small and faint, so it waits for the femur to say where to look.
         for group in ((Tissue.FEMUR, Tissue.TIBIA), (Tissue.PATELLA,)):
@@ -117,21 +139,21 @@ class PatchcutModel(Model):
 
     def _network_bones(self, pyramid: Pyramid, rough: LabelMap) -> dict[Tissue, Placed]:
         """The built-in network finds the bones; this model's own boundary classifiers draw them."""
-        models = self.learnt.bones
-        distances = {bone: distance for bone, distance in bone_distances(rough, 1.5).items() if bone in models}
-        matrices = find_pose(distances, self.learnt.frame).matrices
-        starts = {bone: Placed(d.with_array(d.array < 0), matrices[bone]) for bone, d in distances.items()}
-        return dict(
-            zip(
-                starts,
-                in_threads(lambda bone: polish_bone(pyramid, starts[bone], models[bone]), starts),
-                strict=True,
-            )
-        )
+        models = self.parameters.bones
+        found = bone_distances(rough, _ROUGH_SURFACE_MM)
+        distances = {bone: distance for bone, distance in found.items() if bone in models}
+        matrices = find_pose(distances, self.parameters.frame).matrices
+
+        def polished(bone: Tissue) -> Placed:
+            mask = distances[bone].with_array(distances[bone].array < 0)
+            return polish_bone(pyramid, Placed(mask, matrices[bone]), models[bone])
+
+        return dict(zip(distances, in_threads(polished, distances), strict=True))
 
     def save(self, path: AnyPath) -> None:
         """The file holds pieces of the training scans: share it only as you would share them."""
-        arrays, files = to_arrays(self.learnt), {"coarse.onnx": self.locator}
+        arrays = to_arrays(self.parameters)
+        files = {"coarse.onnx": self.locator}
         write_archive(Archive("patchcut", asdict(self.settings), self.provenance, arrays, files), Path(path))
 
     @classmethod
@@ -140,4 +162,4 @@ class PatchcutModel(Model):
             key: tuple(value) if isinstance(value, list) else value for key, value in archive.settings.items()
         }
         locator = archive.files.get("coarse.onnx") or first_locator()
-        return cls(from_arrays(Learnt, archive.arrays), Settings(**settings), archive.provenance, locator)
+        return cls(from_arrays(PatchcutParameters, archive.arrays), Settings(**settings), archive.provenance, locator)

@@ -8,11 +8,11 @@ import numpy as np
 
 from chondra.errors import InputError
 from chondra.io.datasets import Case
-from chondra.segmentation.cases import read_case
+from chondra.segmentation.cases import read_labelled
 from chondra.segmentation.network.model import NetworkModel, built_in_model
 from chondra.segmentation.network.runtime import Network
 from chondra.segmentation.network.training.augment import stretched
-from chondra.segmentation.network.training.examples import CoarseExample, FineExample
+from chondra.segmentation.network.training.examples import IGNORED, CoarseExample, FineExample
 from chondra.segmentation.network.training.optimise import Schedule, optimise
 from chondra.segmentation.network.training.unet import UNet
 from chondra.tissues import Tissue
@@ -60,5 +60,6 @@ def fine_tune(cases: list[Case], steps: int, checkpoints: Path, seed: int) -> Ne
 
 
 def _scan_and_targets(case: Case) -> tuple[Volume, Volume]:
-    scan, labels = read_case(case)
-    return scan, Volume(labels.array, labels.affine)
+    knee = read_labelled(case)
+    targets = knee.labels.array if knee.ignored is None else np.where(knee.ignored.array, IGNORED, knee.labels.array)
+    return knee.scan, Volume(targets, knee.labels.affine)
