@@ -50,7 +50,9 @@ def test_a_second_edit_builds_on_the_first(scans, out, segment_calls, files, run
     assert "taken in" in run("analyze", scans, "-o", out, "--export", "slicer").out
     assert bare_plates(pd.read_csv(out / "measures.csv")) == ["MT"]
     erase(out / "knee" / files[1], "LT")
-    chondra.analyze(scans, out, femoral_extent=60)
+    table = chondra.analyze(scans, out, femoral_extent=60, export="maps")
+    assert bare_plates(table) == ["MT", "LT"]
+    assert table["status"][0] == "check"
     (case,) = find_cases(out / "corrections")
     assert case.image.exists()
     for path in (case.labels, out / "knee" / "labels.nii.gz"):
@@ -66,6 +68,12 @@ def test_edits_in_two_files_and_the_viewer_all_count(scans, out):
     erase(out / "knee" / "labels.nii.gz", "LT")
     chondra.analyze(scans, out)
     assert [tissue.value for tissue in chondra.read_labels(out / "knee" / "labels.nii.gz").tissues()] == [1, 2, 3, 5, 6]
+
+
+def test_a_cartilage_that_a_correction_never_had_is_not_bare_bone(scans, tmp_path):
+    labels = coarse_knee().with_array(coarse_knee().array * (coarse_knee().array != 6))
+    chondra.write_volume(labels, tmp_path / "out" / "corrections" / "labels-knee.nii.gz")
+    assert np.isnan(chondra.analyze(scans, tmp_path / "out")["P_ThCtAB_aMe"][0])
 
 
 def test_a_file_that_was_only_saved_again_is_no_correction(scans, out):
@@ -195,7 +203,7 @@ def test_an_edit_that_release_0_2_had_not_yet_seen_counts_under_a_new_name(old_s
     shutil.rmtree(old_study / "second")
     shutil.rmtree(old_study / "corrections")
     labels = chondra.read_labels(old_study / "first" / name)
-    chondra.write_volume(labels.with_array(labels.array * (labels.array != 6)), old_study / "first" / name)
+    chondra.write_volume(labels.with_array(labels.array * (labels.array != 7)), old_study / "first" / name)
     row = chondra.analyze(tmp_path / "knee.nii.gz", old_study).iloc[0]
-    assert "no patellar cartilage" in row["reason"]
+    assert "meniscus is not labelled" in row["reason"]
     assert "corrected" in row["notes"]

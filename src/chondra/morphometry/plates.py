@@ -1,5 +1,6 @@
 """Each bone's cartilage surface and regions, and what stands in the way of measuring them."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -41,24 +42,39 @@ _CUT_BONE_MM2 = 100.0
 
 
 def measured_knees(
-    labels: LabelMap, side: Side | None = None, extent_percent: float = FEMORAL_EXTENT_PERCENT
+    labels: LabelMap,
+    side: Side | None = None,
+    extent_percent: float = FEMORAL_EXTENT_PERCENT,
+    drawn: Collection[int] = (),
 ) -> list[MeasuredKnee]:
-    """One for each knee in ``labels``. With two, ``side`` is not used."""
+    """One for each knee in ``labels``. With two, ``side`` is not used.
+
+    A cartilage that has no voxel was usually never labelled, and is NaN. If its value is among those that were
+    ``drawn`` before a user corrected the labels, then it was erased, and its bone is bare.
+    """
     check_extent(extent_percent)
-    return [_with_surfaces(replace(knee, extent_percent=extent_percent)) for knee in located_knees(labels, side)]
+    return [_with_surfaces(replace(knee, extent_percent=extent_percent), drawn) for knee in located_knees(labels, side)]
 
 
-def _with_surfaces(knee: MeasuredKnee) -> MeasuredKnee:
+def _with_surfaces(knee: MeasuredKnee, drawn: Collection[int]) -> MeasuredKnee:
     present = knee.labels.tissues()
     bones = [bone for bone in BONES if not knee.obstacle(WHOLE[bone])]
     slice_mm = knee.labels.spacing.max()
     if bones and slice_mm > THICK_SLICE_MM:
         message = f"Slices of {slice_mm:.2g} mm are too thick for exact thickness or small defects."
         knee = knee.with_findings(Finding("thick-slices", Severity.NOTE, message))
-    labelled = [bone for bone in bones if bone in knee.distances and CARTILAGE_OF[bone] in present]
-    found = dict(zip(labelled, in_threads(lambda bone: _surface(knee, bone), labelled), strict=True))
-    surfaces = {bone: surface for bone, surface in found.items() if surface and _explains_volume(surface)}
+    found_bones = [bone for bone in bones if bone in knee.distances]
+    labelled = [bone for bone in found_bones if CARTILAGE_OF[bone] in present]
+    erased = [bone for bone in found_bones if knee.pose and bone not in labelled and CARTILAGE_OF[bone] in drawn]
+    meshed = labelled + erased
+    found = dict(zip(meshed, in_threads(lambda bone: _surface(knee, bone), meshed), strict=True))
+    surfaces = {
+        bone: surface for bone, surface in found.items() if surface and (bone in erased or _explains_volume(surface))
+    }
     findings = []
+    for bone in erased:
+        message = f"All the {CARTILAGE_OF[bone].words} was erased, so its bone counts as bare."
+        findings.append(Finding("erased", Severity.DOUBT, message))
     for bone in bones:
         findings += _gaps(knee, bone, surfaces[bone]) if bone in surfaces else [_why_no_surface(bone, present)]
     return replace(knee, surfaces=surfaces).with_findings(*findings)
@@ -67,11 +83,11 @@ def _with_surfaces(knee: MeasuredKnee) -> MeasuredKnee:
 def _surface(knee: MeasuredKnee, bone: Tissue) -> Surface | None:
     cartilage = knee.labels.mask(CARTILAGE_OF[bone])
     cartilage = cartilage.cropped(bounding_box(cartilage.array))
-    extent = cartilage.grid.corners
+    extent = cartilage.grid.corners if cartilage.array.size else np.empty((0, 3))
     if knee.pose:
         extent = np.vstack([extent, transform_points(knee.pose.matrices[bone], footprint(bone))])
     layer = cartilage_layer(knee.labels.cropped(knee.labels.grid.box_around(extent, _MESH_MARGIN_MM)), bone)
-    if layer is None or not layer.covered.any():
+    if layer is None:
         return None
     if knee.pose is None:
         return Surface(layer, subchondral(layer, None), None, None, cartilage)

@@ -100,6 +100,7 @@ def _analysed(entry: Entry, settings: Settings) -> Outcome:
         files=reported.files,
         slicer=file_digest(folder.slicer),
         findings=findings,
+        drawn=labelled.drawn,
         side=scan.side,
         protocol=protocol_of(scan.main, labelled.labels),
     )

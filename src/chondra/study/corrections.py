@@ -55,12 +55,15 @@ def voxel_digest(scan: Volume) -> str:
 
 @dataclass(frozen=True)
 class Correction:
-    """``model`` is the digest of the model whose labels were corrected, if that is known."""
+    """Where they are known, ``model`` is the digest of the model that first drew the labels, and ``drawn`` has every
+    value that they have held. That tells a cartilage that was erased from one that was never labelled.
+    """
 
     folder: Path
     name: str
     scan: ScanIdentity = ScanIdentity()
     model: str = ""
+    drawn: tuple[int, ...] = ()
 
     @property
     def labels(self) -> Path:
@@ -93,6 +96,9 @@ class Correction:
             return LabelMap.from_upright(stored.reordered_like(np.eye(4)).array, scan)
         raise InputError("its correction is not on the scan's grid; save it on that grid, or move it away", self.labels)
 
+    def begun_from(self, labels: LabelMap) -> "Correction":
+        return replace(self, drawn=tuple(sorted({*self.drawn, *map(int, labels.tissues())})))
+
     def save(self, labels: LabelMap) -> None:
         """The version that this replaces is kept under another name."""
         self._save_identity()
@@ -109,7 +115,8 @@ class Correction:
             replace(self, scan=known)._save_identity()
 
     def _save_identity(self) -> None:
-        stored = {"format": _FORMAT, **asdict(self.scan), "image": file_digest(self.image), "model": self.model}
+        stored = {"format": _FORMAT, **asdict(self.scan), "image": file_digest(self.image)}
+        stored |= {"model": self.model, "drawn": self.drawn}
         write_text(json.dumps(stored), self.identity_file)
 
 
@@ -145,7 +152,8 @@ def _opened(folder: Path, name: str) -> Correction:
     identified_image = ""
     with suppress(OSError, ValueError, KeyError, TypeError):
         stored = json.loads(correction.identity_file.read_bytes())
-        correction = Correction(folder, name, ScanIdentity(stored["voxels"], stored["files"]), stored["model"])
+        scan = ScanIdentity(stored["voxels"], stored["files"])
+        correction = Correction(folder, name, scan, stored["model"], tuple(stored["drawn"]))
         identified_image = stored["image"]
     if file_digest(correction.image) in ("", identified_image):
         return correction

@@ -65,6 +65,7 @@ def _take_in(case: CaseFolder, record: Record, correction: Correction) -> None:
             replace(record, labels=digests[0], slicer=digests[1]).save(case.path)
             return
         merged, conflict = _merged(before, versions)
+        correction = correction.begun_from(before)
     else:
         merged = _read(changed[0])
         conflict = len(versions) > 1
@@ -78,9 +79,7 @@ def _take_in(case: CaseFolder, record: Record, correction: Correction) -> None:
         correction.save(merged)
         note("edit-taken-in", f"{name}: its edited labels were taken in as the correction {correction.labels.name}.")
         if conflict:
-            message = (
-                "its edits disagree, so look at the result; each version is kept as corrections/earlier-*."
-            )
+            message = "its edits disagree, so look at the result; each version is kept as corrections/earlier-*."
             note("edits-conflict", f"{name}: {message}")
     case.replace_labels(merged.with_origin("corrected"), replace(record, correction=correction.name))
 

@@ -33,6 +33,7 @@ class Record:
     findings: list[Finding] = field(default_factory=list)  # from before the knee was measured
     correction: str = ""  # the name of the one that was measured
     model: str = ""  # of the model that first drew the labels; empty if that is unknown
+    drawn: list[int] = field(default_factory=list)  # the values that the labels had before they were corrected
     side: Side | None = None  # as it was given
     protocol: dict[str, str | float] = field(default_factory=dict)
 

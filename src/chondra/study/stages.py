@@ -54,6 +54,10 @@ class Labelled:
     model: str  # the digest of the model that first drew them; empty if that is unknown
     correction: Correction | None = None
 
+    @property
+    def drawn(self) -> list[int]:
+        return list(self.correction.drawn) if self.correction else []
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -120,7 +124,8 @@ def _is_twin(other: Entry | None, scan: Read) -> bool:
 
 
 def measure(scan: Read, labelled: Labelled, entry: Entry, settings: Settings) -> Measured:
-    knees = measured_knees(labelled.labels.with_affine(scan.main.scan.affine), scan.side, settings.femoral_extent)
+    labels = labelled.labels.with_affine(scan.main.scan.affine)
+    knees = measured_knees(labels, scan.side, settings.femoral_extent, labelled.drawn)
     with collected_findings() as findings:
         relaxation = exam_relaxation(scan.acquisitions, entry.paths[0], knees)
     return Measured(knees, relaxation, findings)

@@ -160,7 +160,10 @@ def _compared(pair: Pair, settings: Settings, folder: Path) -> list[Row]:
     visits = pair.baseline, pair.followup
     labels = [load_labels(CaseFolder(settings.output / visit.entry.folder).measured, options) for visit in visits]
     before, after = (
-        {knee.side: knee for knee in measured_knees(one, visit.record.side, settings.femoral_extent)}
+        {
+            knee.side: knee
+            for knee in measured_knees(one, visit.record.side, settings.femoral_extent, visit.record.drawn)
+        }
         for one, visit in zip(labels, visits, strict=True)
     )
     earlier_findings = [*pair.baseline.record.findings, *pair.followup.record.findings]

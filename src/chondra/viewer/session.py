@@ -62,6 +62,8 @@ class Session:
             with concerning(labels):
                 if start is None:
                     raise InputError("is not on the grid of the scan; give that scan's own labels")
+        if start is not None:
+            self.correction = self.correction.begun_from(start)
         array = np.zeros(stored.array.shape, np.uint8) if start is None else start.array
         self.labels: Array = LabelMap(array, self._found.scan.affine).reordered_like(_AS_SHOWN).array.copy()
 
