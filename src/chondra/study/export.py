@@ -35,7 +35,7 @@ def export(
         The label map.
     output : str or path
         Its extension sets the format: ``.seg.nrrd`` for 3D Slicer, ``.txt`` for ITK-SNAP's names and colours,
-        ``.dcm`` for a DICOM SEG, or that of any volume format. **A DICOM SEG carries the patient's identity.**
+        ``.dcm`` for a DICOM SEG, or that of any volume format. A DICOM SEG carries the patient's identity.
     scan : str or path, optional
         For a DICOM SEG, the DICOM that was segmented. A :class:`Volume` has no tags to refer to, so it is refused.
     series : str, optional
@@ -79,7 +79,7 @@ def export(
             note("seg-origin", f"The DICOM SEG marks the labels as {found.origin}; --origin overrides this.")
 
 
-def write_seg(labels: LabelMap, source: Acquisition, path: Path, origin: Origin = "automatic") -> None:
+def write_seg(labels: LabelMap, source: Acquisition, path: Path, origin: Origin) -> None:
     """``labels`` are on the grid of ``source``."""
     from chondra.io.dicom.seg import write_dicom_seg
 

@@ -58,10 +58,12 @@ class Session:
                 break
         check_output(self.correction.labels)
         if start is None and labels is not None:
-            start = stored_labels(labels, options).on_grid(stored.grid, cropped=is_croppable(labels))
+            start = stored_labels(labels).on_grid(stored.grid, cropped=is_croppable(labels))
             with concerning(labels):
                 if start is None:
                     raise InputError("is not on the grid of the scan; give that scan's own labels")
+        if start is not None:
+            self.correction = self.correction.begun_from(start)
         array = np.zeros(stored.array.shape, np.uint8) if start is None else start.array
         self.labels: Array = LabelMap(array, self._found.scan.affine).reordered_like(_AS_SHOWN).array.copy()
 
