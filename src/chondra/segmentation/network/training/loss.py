@@ -1,4 +1,4 @@
-"""What training minimises: cross-entropy, soft Dice and the error in cartilage's thickness, on a sample of a batch's cells.
+"""What training minimises, on a sample of a batch's cells: cross-entropy, soft Dice and the error in thickness.
 
 A cell is the 2 x 2 (x 2) voxels that one feature vector of the network labels.
 """
