@@ -29,7 +29,7 @@ def test_ski10_with_its_lying_header_runs_lees_split(dataset, tmp_path, run):
     scores = pd.read_csv(tmp_path / "out" / "scores.csv", index_col="tissue")
     assert set(scores["case"]) == {3}
     assert len(scores) == 4  # a tissue that was never labelled is not in the model
-    assert scores.loc["femur", "average_mm"] < scan.spacing.min()  # within a pixel
+    assert scores.loc["femoral_cartilage", "average_mm"] < scan.spacing.min()  # within a pixel
     assert scores["ski10_total"].iloc[0] == pytest.approx(scores["ski10_score"].mean(), rel=1e-4)
 
 

@@ -21,7 +21,7 @@ from chondra.io.output import atomic
 from chondra.work import core_count, in_threads
 
 FORMAT_VERSION = 1
-PACKAGE_DATA = Path(__file__).parents[1] / "data"
+PACKAGE_DATA: Path = Path(__file__).parents[1] / "data"
 _HEADER = "model.json"
 
 

@@ -31,7 +31,7 @@ class Classifier:
 
     def logits(self, features: Floats) -> Floats:
         """(n, classes) logits; for two classes, (n, 1) log-odds."""
-        values = features.astype(np.float32, copy=False)
+        values: Floats = features.astype(np.float32, copy=False)
         for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
             values = values @ weights
             values += biases

@@ -6,7 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from io import BufferedIOBase
 from pathlib import Path
+from typing import cast
 
 from chondra.errors import InputError
 from chondra.findings import collected_findings
@@ -71,7 +73,9 @@ class Entry:
         files = self.files or [file for path in self.paths for file in _contents(path)]
         # A whole archive is hashed as it is, without unpacking it.
         files = [File(file.path) if file.member == ALL_MEMBERS else file for file in files]
-        digests = [hashlib.file_digest(stream, "sha256").hexdigest() for _, stream in opened(files)]  # type: ignore[arg-type]
+        digests = [
+            hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest() for _, stream in opened(files)
+        ]
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()
 
 

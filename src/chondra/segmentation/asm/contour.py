@@ -175,9 +175,10 @@ class Contourer:
 
     def _labels(self, bands: _Bands) -> LabelMap:
         array = np.zeros(self._ordered.array.shape, np.uint8)
+        _, depth, height = self._ordered.array.shape
         for number, (section, outline) in bands.items():
             polygon = self._ordered.grid.indices(section.to_patient(outline.polygon))[:, 1:] @ (1, 1j)
-            array[number][filled(polygon, array.shape[1:])] = Tissue.FEMORAL_CARTILAGE
+            array[number][filled(polygon, (depth, height))] = Tissue.FEMORAL_CARTILAGE
         labels = LabelMap(array, self._ordered.affine).reordered_like(self._scan.affine)
         # Under the file's own header, so that a viewer lays them on the scan even where that header is wrong.
         return labels.with_affine(self._stored_affine).with_origin("corrected")

@@ -52,8 +52,8 @@ def slices_of_volume(scan: Volume, labels: LabelMap, ignored: Volume | None = No
     numbers: Sequence[int] = range(first, min(labelled[-1] + step + 1, len(scan.array)), step)
     if ignored is not None:
         # Sparse labels are often every few slices, so none of the finished ones may be stepped over.
-        finished = ~sagittal(ignored).array.any(axis=(1, 2))
-        numbers = [number for number in labelled if finished[number]]
+        unfinished = np.flatnonzero(sagittal(ignored).array.any(axis=(1, 2)))
+        numbers = np.setdiff1d(labelled, unfinished).tolist()
     sections = [Section.of(scan, number) for number in numbers]
     masks = [
         regrid(one_slice(cartilage, number), section.grid).array[0]

@@ -85,7 +85,7 @@ def find_bone(
     pivot = model.mean_points.mean(axis=0) if bone is Tissue.PATELLA else np.zeros(3)
     expected = evidence.grid.corners if femur is None else transform_points(femur.matrix, pivot[None])
     size = femur.size if femur is not None and bone is Tissue.PATELLA else model.size
-    poses = [
+    poses: list[Floats] = [
         rotation_about(np.zeros(3), np.array([angle, 0, 0])) @ affine_from(size * mirror[:3, :3]) @ translation(-pivot)
         for mirror in (np.eye(4), MIRROR)
         for angle in settings.flexions_deg

@@ -1,6 +1,7 @@
 """Learning a patchcut model. Knees are read one at a time, and only what the model needs is kept."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -27,6 +28,8 @@ from chondra.segmentation.patchcut.settings import Settings
 from chondra.tissues import BONES, CARTILAGE_OF, Tissue
 from chondra.volume import Grid, LabelMap, Volume, bounding_box, transform_points
 from chondra.work import in_threads
+
+_Example = TypeVar("_Example")
 
 _FRAME_VOXEL_MM = 1.5
 _FRAMES = {
@@ -111,8 +114,8 @@ def training_knee(knee: LabelledScan, settings: Settings, seed: int = 0) -> Trai
 
 
 def fit_patchcut(knees: list[TrainingKnee], settings: Settings, seed: int = 0) -> PatchcutModel:
-    bones = {bone: own for bone in BONES if (own := [knee.bones[bone] for knee in knees if bone in knee.bones])}
-    plates = {bone: own for bone in BONES if (own := [k.cartilage[bone] for k in knees if bone in k.cartilage])}
+    bones = _by_bone([knee.bones for knee in knees])
+    plates = _by_bone([knee.cartilage for knee in knees])
     # In a knee that lacks a bone's labels, that bone would be learnt as background.
     complete = [knee.regions for knee in knees if knee.bones.keys() == bones.keys()]
     if not complete:
@@ -132,6 +135,12 @@ def fit_patchcut(knees: list[TrainingKnee], settings: Settings, seed: int = 0) -
     provenance = {"knees": len(knees), "seed": seed, "holds_pieces_of_training_scans": bool(plates)}
     locator = built_in_model().graphs["coarse"].onnx
     return PatchcutModel(parameters, settings, provenance, locator)
+
+
+def _by_bone(knees: list[dict[Tissue, _Example]]) -> dict[Tissue, list[_Example]]:
+    """The examples of each bone that has any."""
+    examples = {bone: [knee[bone] for knee in knees if bone in knee] for bone in BONES}
+    return {bone: own for bone, own in examples.items() if own}
 
 
 def _bone_model(bone: Tissue, examples: list[TrainingBone], boundary: Classifier) -> BoneModel:
