@@ -81,9 +81,6 @@ def mean_surface_distance(points: Floats, distance: Volume) -> float:
     return float(np.minimum(gaps, _FARTHEST_MM).mean()) if gaps.size else _FARTHEST_MM
 
 
-misfit = mean_surface_distance
-
-
 def rigid_between(source: Floats, target: Floats) -> Floats:
     """The least-squares rotation and shift between paired (n, 3) points."""
     source_centre, target_centre = source.mean(axis=0), target.mean(axis=0)

@@ -52,14 +52,6 @@ class Pose:
     def is_upright(self) -> bool:
         return self.reorientation is QUARTER_TURNS[0]
 
-    @property
-    def misfit_mm(self) -> float:
-        return self.residual_mm
-
-    @property
-    def turn(self) -> Floats:
-        return self.reorientation
-
 
 def bone_distances(labels: LabelMap, spacing_mm: float, margin_mm: float = 20.0) -> dict[Tissue, Volume]:
     """A signed distance map for each bone of upright ``labels``, with stray specks left out."""

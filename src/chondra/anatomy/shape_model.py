@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from chondra.anatomy.atlas import atlas_landmarks
 from chondra.anatomy.shape import KNEE_GRID, Bone, Knee, packed_bones, packed_field, unpacked_bone, unpacked_field
 from chondra.anatomy.warp import warp_volumes
 from chondra.arrays import Floats
@@ -54,9 +53,6 @@ def deformed(knee: Knee, landmarks: dict[Tissue, Floats]) -> Knee:
         bones[tissue] = Bone(distance, thickness, landmarks[tissue])
         meniscus = carried[0] if carried else meniscus
     return Knee(bones, meniscus)
-
-
-built_in_landmarks = atlas_landmarks
 
 
 @cache
