@@ -3,6 +3,7 @@ import shutil
 import tarfile
 import warnings
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import highdicom
@@ -11,6 +12,8 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 from dicoms import enhanced, new_exam, packed, save, slices_of, small_scan
+from hypothesis import given
+from hypothesis import strategies as st
 from phantoms import same_voxels
 from pydicom import uid
 from pydicom.fileset import FileSet
@@ -284,6 +287,25 @@ def test_a_series_that_states_no_side_belongs_to_the_knee_that_it_lies_on(scan, 
     save(slices_of(scan, SeriesNumber=3, SeriesDescription="T2"), tmp_path)
     assert [series.name for series in read_acquisition(tmp_path, side="right").exam] == ["3"]
     assert read_acquisition(tmp_path, side="left").exam == ()
+
+
+def test_another_knee_that_no_tag_names_is_pointed_out(scan, tmp_path, caplog):
+    save(slices_of(scan, SeriesNumber=1), tmp_path)
+    save(slices_of(scan.with_affine(scan.affine + np.outer((130, 0, 0, 0), (0, 0, 0, 1))), SeriesNumber=2), tmp_path)
+    assert read_acquisition(tmp_path).exam == ()
+    assert "may show the other knee" in caplog.text
+
+
+@given(st.integers(0, 10**6))
+def test_a_garbled_header_is_read_or_refused_but_never_crashes(tmp_path_factory, seed):
+    rng = np.random.default_rng(seed)
+    folder = save(slices_of(small_scan(shape=(4, 4, 8)), EchoTime=10), tmp_path_factory.mktemp("garbled"))
+    content = np.fromfile(folder / "IM3", np.uint8)
+    content[rng.integers(132, len(content), 3)] = rng.integers(0, 256, 3)
+    content.tofile(folder / "IM3")
+    for entry in find_inputs([folder], folder / "out").entries:
+        with suppress(InputError):
+            assert entry.read()[0].scan.array.shape in ((4, 4, 7), (4, 4, 8))
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar.gz"])

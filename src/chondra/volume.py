@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from nibabel.nifti1 import Nifti1Image
     from nibabel.spatialimages import SpatialImage
 
-SAME_GRID_TOLERANCE_VOXELS = 0.05
+SAME_GRID_TOLERANCE_VOXELS = 0.05  # headers round their geometry
 THICK_SLICE_MM = 2.05  # thicker than this is thick; a nominal 2 mm is not
 RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
+_CLEARLY_THICKER = 1.2
 _FLATTEST_VOXEL = 1e-3  # its volume over the product of its edges: one if they are perpendicular, zero if coplanar
 _LAST_ROW_TOLERANCE = 1e-6  # an inverted affine's is exact only to rounding
 _WHOLE_TOLERANCE = 0.01  # labels stored with a scale factor come back slightly off
@@ -46,9 +47,9 @@ def affine_from(linear: ArrayLike, offset: ArrayLike = 0.0) -> Floats:
 
 # The 24 rotations that take each axis to an axis, the identity first.
 QUARTER_TURNS = [
-    turn
+    rotation
     for order, signs in product(permutations(range(3)), product((1, -1), repeat=3))
-    if np.linalg.det(turn := affine_from(np.eye(3)[list(order)] * signs)) > 0
+    if np.linalg.det(rotation := affine_from(np.eye(3)[list(order)] * signs)) > 0
 ]
 
 
@@ -91,7 +92,7 @@ class Grid:
     @property
     def slice_axis(self) -> int:
         """Of an upright grid: sagittal, unless other slices are clearly thicker."""
-        return int(np.argmax(self.spacing * (1.2, 1, 1)))
+        return int(np.argmax(self.spacing * (_CLEARLY_THICKER, 1, 1)))
 
     def points(self) -> Floats:
         """(*shape, 3) position of every voxel."""
@@ -107,7 +108,8 @@ class Grid:
 
     def box_around(self, points: ArrayLike, margin_mm: float) -> Box:
         """The voxels within ``margin_mm`` of the bounding box of ``points``; at least one."""
-        indices, margin = self.indices(points), margin_mm / self.spacing
+        indices = self.indices(points)
+        margin = margin_mm / self.spacing
         low = np.clip(np.floor(indices.min(axis=0) - margin), 0, np.subtract(self.shape, 1))
         high = np.clip(np.ceil(indices.max(axis=0) + margin) + 1, low + 1, self.shape)
         return tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))

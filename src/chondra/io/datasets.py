@@ -141,16 +141,23 @@ def _nnunet(folder: Path, scheme: Scheme | None) -> list[Case]:
     return [replace(case, scheme=scheme) for case in _paired(images, labels, folder)]
 
 
-def _oai_zib(folder: Path, paths: Path) -> list[Case]:
-    lines = re.findall(r"^\W*(\d+)\W+(\S+)", paths.read_text(encoding="utf-8-sig"), re.MULTILINE)
+def _oai_zib(folder: Path, list_of_scans: Path) -> list[Case]:
+    """The masks come with a list of the OAI's DICOM folders, which the user has put in or beside ``folder``."""
+    documents = list_of_scans.parent
     roots = [folder, *sorted(part for part in folder.iterdir() if part.is_dir()), folder.absolute().parent]
-    images = {
-        name: next((root / rest for root in roots if (root / rest).exists()), folder / rest) for name, rest in lines
+    images = {}
+    for name, relative in re.findall(r"^\W*(\d+)\W+(\S+)", list_of_scans.read_text("utf-8-sig"), re.MULTILINE):
+        images[name] = next((root / relative for root in roots if (root / relative).exists()), folder / relative)
+    masks = {
+        mask.name.split(".")[0]: mask
+        for pattern in ("*.segmentation_masks.mhd", "*/*.segmentation_masks.mhd")
+        for mask in documents.parent.glob(pattern)
     }
-    masks = {mask.name.split(".")[0]: mask for mask in paths.parents[1].glob("*.segmentation_masks.mhd")}
-    masks |= {mask.name.split(".")[0]: mask for mask in paths.parents[1].glob("*/*.segmentation_masks.mhd")}
-    lists = paths.parent.glob("2foldCrossValidation-List*.txt")
-    folds = {name: part.stem for part in lists for name in re.findall(r"\d+", part.read_text(encoding="utf-8-sig"))}
+    folds = {
+        name: fold_list.stem
+        for fold_list in documents.glob("2foldCrossValidation-List*.txt")
+        for name in re.findall(r"\d+", fold_list.read_text("utf-8-sig"))
+    }
     cases = _paired({name: images[name] for name in masks if name in images}, masks, folder)
     return [replace(case, scheme="oai-zib", fold=folds.get(case.name), labels_lack_geometry=True) for case in cases]
 
@@ -163,7 +170,7 @@ def _listed(path: Path) -> list[Case]:
     cases = []
     for row, image, mask in zip(table.to_dict("records"), images, labels, strict=True):
         name = row.get("case") or (volume_stem(image) or image.name).removeprefix("image-")
-        roi = path.parent / row["roi"] if row.get("roi") else None
+        roi = path.parent / row["roi"].replace("\\", "/") if row.get("roi") else None
         cases.append(Case(name, row.get("subject") or subject_of(name), image, mask, roi, fold=row.get("fold") or None))
     names = [case.name for case in cases]
     if len(set(names)) < len(names) or any(re.search(r"[/\\]", name) for name in names):

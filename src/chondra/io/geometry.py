@@ -7,8 +7,8 @@ from chondra.errors import InputError
 from chondra.io.options import AXIS_ENDS, ReadOptions
 from chondra.volume import Grid, affine_from
 
-_VOXEL_RANGE_MM = (0.02, 15.0)
-_WIDEST_KNEE_FIELD_MM = 300.0
+_VOXEL_RANGE_MM = (0.02, 15.0)  # beyond this, the header is in other units
+_WIDEST_KNEE_FIELD_MM = 300.0  # more voxels than this, of exactly 1 mm, mean that the size was never set
 
 
 def orientation_code(affine: Floats) -> str:

@@ -72,7 +72,7 @@ def _series_table(path: Path) -> pd.DataFrame:
             "series": series.name,
             "patient": patients.index(series.first.patient) + 1,
             "exam": exams.index(series.exam) + 1,
-            "description": str(series.first.get("SeriesDescription") or ""),
+            "description": series.first.text("SeriesDescription"),
             "scan": summary(series),
             "echoes": len(series.echoes),
             "side": series.side or "",

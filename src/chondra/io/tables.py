@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from chondra.arrays import Floats
-from chondra.errors import InputError
+from chondra.errors import InputError, concerning
 from chondra.io.output import atomic
 
 _MOST_TITLE_LINES = 20
@@ -31,25 +31,39 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
     The header is the first line that names every ``required`` column, with any usual separator.
     """
     lines = list(io.StringIO(_text_of(path), newline=""))
-    for start, separator in product(range(min(len(lines), _MOST_TITLE_LINES)), ",;\t"):
-        reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-        header = [cell.strip().lower() for cell in next(reader)]
-        if not set(required) <= set(header):
-            continue
-        named = [name for name in header if name]
-        if len(set(named)) < len(named):
-            raise InputError(f"line {start + 1} names a column twice; rename or remove one", path)
-        rows = {}
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells[len(header) :]):
-                raise InputError(
-                    f"line {start + reader.line_num} has more cells than the header; quote its commas", path
-                )
-            if any(cells):
-                rows[start + reader.line_num] = dict(zip(header, cells, strict=False))
-        return pd.DataFrame(list(rows.values()), index=list(rows), columns=named).fillna("")
+    try:
+        for start, separator in product(range(min(len(lines), _MOST_TITLE_LINES)), ",;\t"):
+            header = [cell.lower() for cell in next(_rows(lines, start, separator))[1]]
+            if set(required) <= set(header):
+                with concerning(path):
+                    return _table(header, _rows(lines, start, separator))
+    except csv.Error as error:
+        raise InputError(
+            "is not a table, or has a quotation mark that is never closed; save it as CSV", path
+        ) from error
     raise InputError(f"has no header with the columns {', '.join(required)}; add one", path)
+
+
+def _rows(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row from line ``start`` on, with its line number as an editor shows it."""
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        yield start + reader.line_num, [cell.strip() for cell in row]
+
+
+def _table(header: list[str], rows: Iterator[tuple[int, list[str]]]) -> pd.DataFrame:
+    """The first of ``rows`` is the header."""
+    header_line, _ = next(rows)
+    named = [name for name in header if name]
+    if len(set(named)) < len(named):
+        raise InputError(f"line {header_line} names a column twice; rename or remove one")
+    records = {}
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            raise InputError(f"line {line} has more cells than the header; quote its commas")
+        if any(cells):
+            records[line] = dict(zip(header, cells, strict=False))
+    return pd.DataFrame(list(records.values()), index=list(records), columns=named).fillna("")
 
 
 def _text_of(path: Path) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from chondra.errors import InputError, concerning
-from chondra.findings import note
+from chondra.findings import doubt, note
 from chondra.io.dicom.files import File, files_of, is_dicom
 from chondra.io.dicom.series import Series
 from chondra.io.dicom.sorting import find_series
@@ -97,8 +97,19 @@ def chosen_series(
     if len(candidates) > 1:
         choice = f"Series {best.name} ({summary(best)}) shows cartilage best of the {len(candidates)}"
         note("series-chosen", f"{choice}; --series overrides this.")
-    same_knee = [series for series in found if (series.exam, series.side) == (best.exam, best.side)]
-    return best, [series for series in same_knee if series is not best and not why_unusable(series)]
+    others = [
+        series for series in found if series.exam == best.exam and series is not best and not why_unusable(series)
+    ]
+    if beside := [series.name for series in others if series in candidates and _may_be_other_knee(series, best)]:
+        message = f"Series {', '.join(beside)} may show the other knee, which is not measured; choose it with --series."
+        doubt("series-beside", message)
+    return best, [series for series in others if series.side == best.side and not _may_be_other_knee(series, best)]
+
+
+def _may_be_other_knee(series: Series, chosen: Series) -> bool:
+    """Where the tags do not tell. Positions can be compared only within one frame of reference."""
+    same_frame = series.first.get("FrameOfReferenceUID") == chosen.first.get("FrameOfReferenceUID")
+    return None in (series.side, chosen.side) and same_frame and series.lies_beside(chosen)
 
 
 def _named(found: list[Series], name: str) -> Series:

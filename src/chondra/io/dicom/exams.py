@@ -148,8 +148,8 @@ def _read_tags(stream: IO[bytes]) -> _Tags:
         header = parsed(stream, max(_TAG_NUMBERS))
     except DAMAGE:
         return _Tags()
-    elements = (header.get_item(tag, keep_deferred=True) for tag in _TAG_NUMBERS)
-    return _Tags(*(b"" if element is None else bytes(element.value or b"").strip(b" \0") for element in elements))
+    values = [getattr(header.get_item(tag, keep_deferred=True), "value", None) for tag in _TAG_NUMBERS]
+    return _Tags(*(value.strip(b" \0") if isinstance(value, bytes) else b"" for value in values))
 
 
 def _frames(file: File, stream: IO[bytes]) -> list[Frame]:

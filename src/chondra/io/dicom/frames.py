@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -50,10 +51,11 @@ class Frame:
     _values: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def get(self, keyword: str) -> Any:
-        """An attribute by its classic keyword; None if it is absent or empty."""
+        """An attribute by its classic keyword; None if it is absent, empty or garbled."""
         if keyword not in self._values:
             # pydicom decodes a value, and warns of its faults, when it is first asked for.
-            with no_header_warnings:
+            value = None
+            with no_header_warnings, suppress(*DAMAGE):
                 value = self._look_up(keyword)
             self._values[keyword] = None if value == "" else value
         return self._values[keyword]
@@ -72,6 +74,10 @@ class Frame:
             yield per_frame[self.index]
             yield from self.get("SharedFunctionalGroupsSequence") or ()
 
+    def text(self, keyword: str) -> str:
+        """Empty if the attribute is absent."""
+        return str(self.get(keyword) or "")
+
     def vector(self, keyword: str) -> Floats:
         return np.array(list(self.get(keyword)), float)
 
@@ -82,7 +88,7 @@ class Frame:
 
     def words(self, *keywords: str) -> str:
         """The attributes' text in lower case, with a space round each word."""
-        text = " ".join(str(self.get(keyword) or "") for keyword in keywords)
+        text = " ".join(map(self.text, keywords))
         return " ".join(["", *re.findall(r"[a-z0-9]+", text.lower()), ""])
 
     @property
@@ -96,7 +102,7 @@ class Frame:
     @property
     def patient(self) -> tuple[str, str]:
         """Only ever compared, never written anywhere."""
-        return str(self.get("PatientID")), str(self.get("PatientName"))
+        return self.text("PatientID"), self.text("PatientName")
 
     @property
     def side(self) -> Side | None:

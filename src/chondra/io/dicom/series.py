@@ -14,6 +14,8 @@ from chondra.io.dicom.vendors import Content, ge_spoiler, is_fat_suppressed
 from chondra.io.protocol import Protocol, Relaxation
 from chondra.tissues import Side
 
+_SAME_KNEE_MM = 60.0  # between two scans' centres; those of the two knees are at least a knee's width apart
+
 Echo = tuple[float, int]  # time in milliseconds, and number; zero where either is not stated
 
 
@@ -52,6 +54,10 @@ class Series:
         diagonal = self.orientation[:3] * width_mm + self.orientation[3:] * height_mm
         return np.asarray(self.positions.mean(axis=0) + diagonal / 2)
 
+    def lies_beside(self, other: "Series") -> bool:
+        """Whether the two are far enough apart, from left to right, to show different knees."""
+        return bool(abs(self.centre[0] - other.centre[0]) > _SAME_KNEE_MM)
+
     @property
     def slice_mm(self) -> float:
         gaps = np.diff(np.unique((self.positions @ self.normal).round(2)))
@@ -69,7 +75,7 @@ class Series:
     def date(self) -> datetime.date | None:
         """Only ever compared, never written anywhere."""
         try:
-            return datetime.date.fromisoformat(re.sub(r"\D", "", str(self.first.get("StudyDate"))))
+            return datetime.date.fromisoformat(re.sub(r"\D", "", self.first.text("StudyDate")))
         except ValueError:
             return None
 

@@ -16,7 +16,6 @@ from chondra.work import no_header_warnings
 
 _SAME_DIRECTION = 2e-3  # of a direction cosine, which headers round
 _SAME_PLACE_MM = 0.05
-_SAME_KNEE_MM = 60.0  # from left to right, between two scans' centres; the two knees are at least 100 mm apart
 _SHARED_BY_ECHOES = (
     "StudyDate",
     "FrameOfReferenceUID",
@@ -52,8 +51,8 @@ def _without_copies(frames: list[Frame]) -> list[Frame]:
     for frame in frames:
         # Anonymisers reuse instance UIDs, so a copy must agree in more than that.
         alike = ("StudyInstanceUID", "SeriesInstanceUID", "ImagePositionPatient", "EchoTime", "ImageType")
-        instance = frame.get("SOPInstanceUID") or frame.file
-        identity = instance, frame.index, frame.patient, *(str(frame.get(keyword)) for keyword in alike)
+        instance = frame.text("SOPInstanceUID") or frame.file
+        identity = instance, frame.index, frame.patient, *map(frame.text, alike)
         if kept.setdefault(identity, frame) is not frame:
             note("dicom-copies", "Some DICOM images are there twice; each was read once.")
     return list(kept.values())
@@ -65,7 +64,7 @@ def _stacks(frames: list[Frame]) -> list[Series]:
     for frame in frames:
         content = content_of(frame)
         orientation = frame.vector("ImageOrientationPatient")
-        alike = stacks[frame.get("SeriesInstanceUID"), content, *_format(frame)]
+        alike = stacks[frame.text("SeriesInstanceUID"), content, *_format(frame)]
         stack = next((s for s in alike if np.abs(s.orientation - orientation).max() < _SAME_DIRECTION), None)
         if stack is None:
             stack = Series(frame, orientation, content)
@@ -104,7 +103,7 @@ def _series_number(series: Series) -> int:
 def _order(series: Series) -> tuple[object, ...]:
     """Nothing here depends on the files' names."""
     content = list(Content).index(series.content)
-    uid = str(series.first.get("SeriesInstanceUID"))
+    uid = series.first.text("SeriesInstanceUID")
     return _series_number(series), content, min(series.echoes), uid, series.orientation.tolist()
 
 
@@ -145,7 +144,7 @@ def _number_exams(found: list[Series]) -> None:
     exam_of: dict[tuple[object, ...], int] = {}
     for series in sorted(found, key=lambda series: -len(series.echoes)):
         firsts = [frames[0] for frames in series.echoes.values()]
-        studies = [(frame.patient, frame.get("StudyDate"), frame.get("StudyInstanceUID")) for frame in firsts]
+        studies = [(frame.patient, frame.text("StudyDate"), frame.text("StudyInstanceUID")) for frame in firsts]
         known = [exam_of[study] for study in studies if study in exam_of]
         series.exam = known[0] if known else max(exam_of.values(), default=0) + 1
         exam_of.update(dict.fromkeys(studies, series.exam))
@@ -155,9 +154,5 @@ def _assign_sides(found: list[Series]) -> None:
     """A scan that states no side takes that of the other scans of its exam in the same place, if they agree."""
     sided = [(series, side) for series in found if (side := series.first.side)]
     for series in found:
-        nearby = {
-            side
-            for other, side in sided
-            if other.exam == series.exam and abs(other.centre[0] - series.centre[0]) < _SAME_KNEE_MM
-        }
+        nearby = {side for other, side in sided if other.exam == series.exam and not other.lies_beside(series)}
         series.side = series.first.side or (nearby.pop() if len(nearby) == 1 else None)

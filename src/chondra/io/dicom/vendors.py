@@ -88,7 +88,7 @@ def content_of(frame: Frame) -> Content:
     for option, content in _SIEMENS_DIXON_OPTIONS.items():
         if option in frame.words("ScanOptions"):
             return content
-    description = str(frame.get("SeriesDescription") or "").strip().lower()
+    description = frame.text("SeriesDescription").strip().lower()
     for content, pattern in _DIXON_DESCRIPTIONS.items():
         if re.search(pattern, description):
             return content
@@ -147,4 +147,7 @@ def _private(dataset: Dataset, creator: str, usual_tag: int) -> Any:
             tag = block.get_tag(usual_tag & 0xFF)
         except KeyError:
             tag = Tag(usual_tag)
-        return dataset[tag].value if tag in dataset else None
+        try:
+            return dataset[tag].value
+        except (KeyError, *DAMAGE):
+            return None
