@@ -42,7 +42,7 @@ SCHEDULES = {
     "coarse": Schedule(steps=6500, batch=4, rate=0.01, pool=600, first_pool=40, renewal_steps=7),
     "slice": Schedule(steps=4000, batch=16, rate=0.01, pool=900, first_pool=700, renewal_steps=20),
     "coarse_real": Schedule(steps=600, batch=4, rate=0.003, pool=600, first_pool=120, renewal_steps=5),
-    "fine_real": Schedule(steps=3000, batch=16, rate=0.0015, pool=100, first_pool=32, renewal_steps=50, fused=True),
+    "fine_real": Schedule(steps=3000, batch=16, rate=0.0015, pool=100, first_pool=36, renewal_steps=40, fused=True),
 }
 COARSE_PIXEL_MM, COARSE_FIELD_MM = (0.9, 1.2), (130, 190)
 SCANS_PER_PHANTOM = 6
@@ -94,21 +94,21 @@ class Build:
         }
 
     def with_real_scans(self, start, multi_echo, t1_like, folder=""):
-        """Go on from ``start``, with real knees among the simulated ones. Each kind of scan gets half of that."""
-        kinds = [
-            [real_knees.MultiEchoKnee.read(path, start) for path in multi_echo],
-            [real_knees.T1Knee.read(path, start) for path in t1_like],
-        ]
+        """Go on from ``start``, with real knees among the simulated ones."""
+        echo_knees = [real_knees.MultiEchoKnee.read(path, start) for path in multi_echo]
+        t1_knees = [real_knees.T1Knee.read(path, start) for path in t1_like]
 
-        def real_knee(number):
+        def real_knee(number, kinds):
+            """The kinds take turns, and so do the knees of a kind."""
             turn, kind = divmod(number // REAL_EVERY, len(kinds))
             return kinds[kind][turn % len(kinds[kind])]
 
         def coarse_example(number, rng):
             if number % REAL_EVERY:
                 return self.coarse_example(number)
-            knee = real_knee(number)
-            return CoarseExample.of(*stretched(knee.scan(rng), knee.labels, rng), rng)
+            return CoarseExample.of(
+                *stretched(*real_knee(number, (t1_knees, echo_knees)).example(False, rng), rng), rng
+            )
 
         coarse = self.trained("coarse_real", coarse_example, start.graphs["coarse"], folder)
         locator = Network(coarse.onnx, 1)
@@ -116,8 +116,8 @@ class Build:
         def fine_example(number, rng):
             if number % REAL_EVERY:
                 return self.fine_example(number, rng)
-            knee = real_knee(number)
-            return FineExample.of(*stretched(knee.scan(rng), knee.fine_labels, rng), locator, rng)
+            knee = real_knee(number, (echo_knees, echo_knees, t1_knees, echo_knees))
+            return FineExample.of(*stretched(*knee.example(True, rng), rng), locator, rng)
 
         fine = self.trained("fine_real", fine_example, start.graphs["fine"], folder)
         return replace(start, graphs=start.graphs | {"coarse": coarse, "fine": fine})

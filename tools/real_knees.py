@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from masks import DATA
+from painted_loss import with_loss
 from scipy import ndimage
 
 from chondra import Volume, read_echoes, read_labels, read_scan
@@ -27,9 +28,18 @@ CREDITS = {
 LONGEST_ECHO_MS = 110.0
 FASTEST_DECAY_PER_MS = 0.08
 WATER_T2_MS = 35.0
+BRIGHTEST_WATER = 1.5  # in the first echo, relative to cartilage
+PURE_FAT = 0.93  # of the signal of what is brighter than that
+FLUID_T2_MS = 400.0
+SUPPRESSED_SHARE = 0.5
+DAMAGED_SHARE = 0.6
 OWN_FAT_SHIFT_MM = 0.7  # towards the hip: in both knees the femur's plate shows too wide, and the tibia's is hidden
 WIDEST_FAT_SHIFT_MM = 1.1
 UNSURE_MM = 1.5  # round the model's cartilage on a T1-like scan
+
+
+def softened(mask):
+    return ndimage.gaussian_filter(mask.astype(np.float32), (0, 1, 1))
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,8 @@ class MultiEchoKnee:
     times_ms: np.ndarray
     echoes: np.ndarray
     decay_per_ms: np.ndarray
-    fat: np.ndarray  # of marrow, at an echo time of zero
+    marrow_fat: np.ndarray  # at an echo time of zero
+    other_fat: np.ndarray
     fat_decay_per_ms: float
     labels: Volume
 
@@ -59,30 +70,46 @@ class MultiEchoKnee:
         fat_decay = float(np.median(decay[marrow]))
         curves = np.exp(-np.outer(later_times, [fat_decay, 1 / WATER_T2_MS]))
         fat = np.tensordot(np.linalg.pinv(curves)[0], echoes[1:], 1)
-        # Fluid decays as slowly as fat, so only what is in and just beside the bones counts.
-        near_marrow = ndimage.maximum_filter(marrow, (1, 7, 7)).astype(np.float32)
-        fat = np.maximum(fat, 0) * ndimage.gaussian_filter(near_marrow, (0, 1, 1))
-        return cls(times, echoes, decay, fat.astype(np.float32), fat_decay, Volume(labels, grid.affine))
+        fat = np.maximum(fat, 0).astype(np.float32)
+        # Fluid and the surface of cartilage decay nearly as slowly as fat, so the joint counts as having none.
+        brightest_water = BRIGHTEST_WATER * np.median(echoes[0][np.isin(labels, list(CARTILAGE_OF.values()))])
+        near_marrow = softened(ndimage.maximum_filter(marrow, (1, 7, 7)))
+        joint = softened(ndimage.maximum_filter((labels > 0) & ~marrow, (1, 3, 3)) & (echoes[0] < brightest_water))
+        plainly_fat = PURE_FAT * echoes[1] * np.exp(fat_decay * times[1]) * softened(echoes[0] > brightest_water)
+        other_fat = np.maximum(fat, plainly_fat, dtype=np.float32) * (1 - near_marrow) * (1 - joint)
+        return cls(times, echoes, decay, fat * near_marrow, other_fat, fat_decay, Volume(labels, grid.affine))
 
-    def scan(self, rng):
-        """At a random echo time, and with another chemical shift, so that the scanner's own is not learnt."""
-        if rng.random() < 0.7:
+    def example(self, fine, rng):
+        """A scan and its labels at a random echo time, with or without fat suppression.
+
+        It has another chemical shift each time, so that the scanner's own is not learnt.
+        """
+        suppressed = rng.random() < SUPPRESSED_SHARE
+        if suppressed or rng.random() < 0.7:
             echo = rng.integers(len(self.times_ms))
             time, image = self.times_ms[echo], self.echoes[echo]
         else:
             time = rng.uniform(self.times_ms[-1], LONGEST_ECHO_MS)
             image = self.echoes[-1] * np.exp(self.decay_per_ms * np.float32(self.times_ms[-1] - time))
-        fat = np.minimum(self.fat * np.float32(np.exp(-self.fat_decay_per_ms * time)), image)
+        decayed = np.float32(np.exp(-self.fat_decay_per_ms * time))
+        marrow_fat = np.minimum(self.marrow_fat * decayed, image)
+        other_fat = np.minimum(self.other_fat * decayed, image - marrow_fat)
+        water = image - marrow_fat - other_fat
+
         shift_mm = np.array([0, 0, -OWN_FAT_SHIFT_MM])
         shift_mm[rng.integers(1, 3)] += rng.uniform(-WIDEST_FAT_SHIFT_MM, WIDEST_FAT_SHIFT_MM)
-        moved = np.roll(fat, np.rint(shift_mm / FINE_PIXEL_MM).astype(int), (0, 1, 2))
-        image = image - fat + moved * np.float32(rng.uniform(0.8, 1.15))
-        noise = rng.standard_normal((2, *image.shape), np.float32) * np.float32(rng.uniform(0, 0.02) * image.mean())
-        return self.labels.with_array(np.hypot(image + noise[0], noise[1]))
+        fat = other_fat + np.roll(marrow_fat, np.rint(shift_mm / FINE_PIXEL_MM).astype(int), (0, 1, 2))
+        image = water + fat * np.float32(rng.uniform(0.02, 0.16) if suppressed else rng.uniform(0.8, 1.15))
 
-    @property
-    def fine_labels(self):
-        return self.labels
+        cartilage = np.median(water[np.isin(self.labels.array, list(CARTILAGE_OF.values()))])
+        labels = self.labels.array
+        if rng.random() < DAMAGED_SHARE:
+            first_echo = np.median(self.echoes[0][np.isin(labels, list(CARTILAGE_OF.values()))])
+            fluid = first_echo * rng.uniform(0.9, 1.6) * np.exp(-time / FLUID_T2_MS)
+            image, labels = with_loss(image, labels, np.float32(fluid), self.labels.spacing, rng)
+        noise = ndimage.gaussian_filter(rng.standard_normal((2, *image.shape), np.float32), (0, 0, 0.7, 0.7))
+        noise *= np.float32(rng.uniform(0, 0.2 if suppressed else 0.1) * cartilage / noise.std())
+        return self.labels.with_array(np.hypot(image + noise[0], noise[1])), self.labels.with_array(labels)
 
 
 @dataclass(frozen=True)
@@ -103,5 +130,5 @@ class T1Knee:
         unsure = ndimage.maximum_filter(np.isin(labels, list(CARTILAGE_OF.values())), (1, reach, reach))
         return cls(image, image.with_array(labels), image.with_array(np.where(unsure, np.uint8(IGNORED), labels)))
 
-    def scan(self, rng):
-        return self.image
+    def example(self, fine, rng):
+        return self.image, self.fine_labels if fine else self.labels
