@@ -15,7 +15,7 @@ from real_knees import MULTI_ECHO, T1_LIKE
 from scipy import ndimage
 
 import chondra
-from chondra.anatomy.register import registered
+from chondra.anatomy.register import matched
 from chondra.io.pictures import read_picture
 from chondra.morphometry.locate import located_knees
 from chondra.sampling.trilinear import resample
@@ -91,8 +91,9 @@ def overlap():
         rows.append((scan, MODEL.segment(scan)))
     overlays(rows, "network-real")
     (dess,), (t1rho,) = located_knees(rows[2][1]), located_knees(rows[3][1])
+    matrices = matched(t1rho.bones, dess.bones).matrices
     for bone, cartilage in CARTILAGE_OF.items():
-        matrix, _ = registered(bone, (t1rho.distances[bone], t1rho.pose), (dess.distances[bone], dess.pose))
+        matrix = matrices[bone]
         for tissue in (bone, cartilage):
             mask = dess.labels.mask(tissue)
             moved = resample(mask.with_array(mask.array.view(np.uint8)), t1rho.labels.grid, matrix).array > 0.5

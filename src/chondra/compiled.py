@@ -25,7 +25,7 @@ def compiled(function: Function) -> Function:
     dispatcher: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     # With a read-only installation and no home folder there is nowhere to keep it, so each run compiles.
     with suppress(RuntimeError):
-        dispatcher._cache = _Cache(function)
+        dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call]
     return cast(Function, dispatcher)
 
 
@@ -39,10 +39,10 @@ class _Cache(FunctionCache):
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         fingerprint = hashlib.sha256(b"".join(_ingredients(self._py_func, set()))).hexdigest()
-        return (*super()._index_key(sig, codegen), fingerprint)
+        return (*super()._index_key(sig, codegen), fingerprint)  # type: ignore[no-untyped-call]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        stored = super().load_overload(sig, target_context)
+        stored = super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
         if stored is None:
             _announce_compiling()
         return stored

@@ -54,8 +54,7 @@ def _logits(slices: Slices, network: Callable[..., Floats], index: int) -> _Logi
     box = bounding_box(likely[None], _CONTEXT)[1:]
     half = [_widened(part, size) for part, size in zip(box, likely.shape, strict=True)]
     full = [slice(2 * part.start, 2 * part.stop) for part in half]
-    priors = slices.priors[index, :, half[0], half[1]].astype(np.float32) / 255
-    priors = with_grey_levels(priors, slices.grey_levels)
+    priors = with_grey_levels(slices.priors[index, :, half[0], half[1]] / np.float32(255), slices.grey_levels)
     values = network(slices.with_neighbours(index, *full)[None], priors[None])[0]
     return _Logits(values, np.array([part.start for part in full]))
 

@@ -36,7 +36,8 @@ def raw_probabilities(image: Volume, network: Callable[[Floats], Floats]) -> lis
     small = coarse_input(image)
     array = small.array[0] if len(small.array) == 1 else small.array
     padded = np.pad(array, [(0, -size % SIZE_MULTIPLE) for size in array.shape])
-    logits = network(padded[None, None])[(0, slice(None), *map(slice, array.shape))]
+    unpadded = (slice(None), *(slice(size) for size in array.shape))
+    logits = network(padded[None, None])[0][unpadded]
     probabilities = special.softmax(logits, axis=0).reshape(-1, *small.array.shape) * with_signal(small, small.grid)
     return [small.with_array(probabilities[tissue]) for tissue in Tissue]
 

@@ -76,7 +76,7 @@ def thickness_loss(logits: Tensor, cells: Cells, labelled: list[int]) -> Tensor:
     patch_count, cell_count = cells.patches.shape
 
     def areas(masks: Tensor) -> Tensor:
-        by_cell = (masks * cells.weights).unflatten(1, (-1, cell_count)).sum(dim=1)
+        by_cell = (masks * cells.weights).view(len(masks), len(cells.labels) // cell_count, cell_count).sum(dim=1)
         return by_cell @ cells.patches.T * patch_count
 
     found = areas((_SHARPENING * logits).softmax(dim=0).index_select(0, cartilages))
