@@ -13,7 +13,6 @@ from scipy import ndimage
 from chondra import Volume, read_echoes, read_labels, read_scan
 from chondra.sampling.separable import regrid
 from chondra.segmentation.network.inputs import FINE_PIXEL_MM
-from chondra.segmentation.network.training.examples import IGNORED
 from chondra.segmentation.tidy import tidied
 from chondra.tissues import BONES, CARTILAGE_OF
 
@@ -35,7 +34,7 @@ SUPPRESSED_SHARE = 0.5
 DAMAGED_SHARE = 0.6
 OWN_FAT_SHIFT_MM = 0.7  # towards the hip: in both knees the femur's plate shows too wide, and the tibia's is hidden
 WIDEST_FAT_SHIFT_MM = 1.1
-UNSURE_MM = 1.5  # round the model's cartilage on a T1-like scan
+NEAR_CARTILAGE_MM = 1.5  # round the model's cartilage on a T1-like scan
 
 
 def softened(mask):
@@ -114,7 +113,7 @@ class MultiEchoKnee:
 
 @dataclass(frozen=True)
 class T1Knee:
-    """Its bones teach. Its cartilage hardly shows, so the fine network is not told where that is."""
+    """Its masks leave out the cortex, so round the cartilage the fine network gets the model's labels alone."""
 
     image: Volume
     labels: Volume
@@ -126,9 +125,9 @@ class T1Knee:
         drawn = tidied(read_labels(path.with_name(path.name.replace("image-", "labels-")))).upright().array
         guessed = model.segment(image, reorient=False).array
         labels = np.where(drawn > 0, drawn, guessed * ~np.isin(guessed, BONES)).astype(np.uint8)
-        reach = 2 * round(UNSURE_MM / image.spacing[1]) + 1
-        unsure = ndimage.maximum_filter(np.isin(labels, list(CARTILAGE_OF.values())), (1, reach, reach))
-        return cls(image, image.with_array(labels), image.with_array(np.where(unsure, np.uint8(IGNORED), labels)))
+        reach = 2 * round(NEAR_CARTILAGE_MM / image.spacing[1]) + 1
+        near = ndimage.maximum_filter(np.isin(guessed, list(CARTILAGE_OF.values())), (1, reach, reach))
+        return cls(image, image.with_array(labels), image.with_array(np.where(near, guessed, labels)))
 
     def example(self, fine, rng):
         return self.image, self.fine_labels if fine else self.labels
