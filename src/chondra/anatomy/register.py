@@ -78,14 +78,6 @@ def matched(source: Bones, target: Bones) -> Match:
     return Match(difference_mm, matrices if difference_mm <= OTHER_KNEE_MM else {})
 
 
-def registered(bone: Tissue, source: tuple[Volume, Pose], target: tuple[Volume, Pose]) -> tuple[Floats, float]:
-    """The rigid map between two (signed distance, pose) of one bone, and the mean gap that is left, in mm."""
-    (moving, moving_pose), (fixed, fixed_pose) = source, target
-    points = _near_joint(bone, moving, moving_pose)
-    matrix = _fitted(bone, points, moving_pose, fixed, fixed_pose)
-    return matrix, mean_surface_distance(transform_points(matrix, points), fixed)
-
-
 def _near_joint(bone: Tissue, distance: Volume, pose: Pose) -> Floats:
     points = surface_points(distance, _POINT_STEP_MM)
     if bone is Tissue.PATELLA:
