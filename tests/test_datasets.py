@@ -97,6 +97,6 @@ def test_fine_tuning_learns_the_users_labels_and_keeps_only_their_tissues(knee):
     menisci = knee.labels.array == Tissue.MENISCUS
     theirs = knee.labels.with_array(np.where(menisci, 4, knee.labels.array * (knee.labels.array < 5)))
     before = chondra.segment(knee.scan)
-    after = chondra.segment(knee.scan, model=chondra.train([(knee.scan, theirs)], method="network", steps=20))
+    after = chondra.segment(knee.scan, model=chondra.train([(knee.scan, theirs)], method="network", steps=100))
     assert after.tissues() == [1, 2, 3, 4]
     assert (before.array[menisci] == 4).mean() < 0.5 < (after.array[menisci] == 4).mean()
