@@ -197,8 +197,9 @@ def test_a_dask_cluster(scan_file, study, tmp_path):
     with distributed.LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as cluster:
-        check_one_death(Workers(scheduler=cluster.scheduler_address).mapped(square_or_die, range(5)))
         table = chondra.analyze(scan_file, tmp_path, scheduler=cluster.scheduler_address)
+        # Last, because Dask may not restart the workers that this kills, and a later run would wait for them.
+        check_one_death(Workers(scheduler=cluster.scheduler_address).mapped(square_or_die, range(5)))
     assert table["MT_VC"][0] == pytest.approx(pd.read_csv(study / "out" / "measures.csv")["MT_VC"][0], rel=1e-3)
 
 
