@@ -27,7 +27,7 @@ _FITTED_ORIENTATIONS = 8  # of the 23 others: those in which the network is most
 _LEAST_CONFIDENCE = 0.87
 _LEAST_JOINT_MM3 = 600.0  # of cartilage and menisci
 _LEAST_BONE_MM3 = 25_000.0
-_WIDEST_FIELD_MM = 600.0
+WIDEST_FIELD_MM = 600.0
 _POSE_VOXEL_MM = 3.0
 
 CoarseNetwork = Callable[[Floats], Floats]
@@ -107,8 +107,8 @@ class Layout:
 
 def find_knees(scan: Volume, network: CoarseNetwork, *, reorient: bool) -> Layout:
     """With ``reorient``, a header's orientation is overruled if the anatomy clearly lies another way."""
-    if (scan.spacing * scan.array.shape).max() > _WIDEST_FIELD_MM:
-        raise InputError(f"spans over {_WIDEST_FIELD_MM:.0f} mm; crop it to the knees, or give the true --spacing")
+    if (scan.spacing * scan.array.shape).max() > WIDEST_FIELD_MM:
+        raise InputError(f"spans over {WIDEST_FIELD_MM:.0f} mm; crop it to the knees, or give the true --spacing")
     stated = layout = _laid_out(scan, QUARTER_TURNS[0], network)
     if reorient:
         layout = best_orientation(

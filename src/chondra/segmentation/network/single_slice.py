@@ -4,14 +4,13 @@ import numpy as np
 
 from chondra.errors import InputError
 from chondra.segmentation.intensity import normalised
-from chondra.segmentation.locate import CoarseKnee, CoarseNetwork, KneeImage, Layout, NoKneeError
+from chondra.segmentation.locate import WIDEST_FIELD_MM, CoarseKnee, CoarseNetwork, KneeImage, Layout, NoKneeError
 from chondra.segmentation.network.inputs import raw_probabilities
 from chondra.tissues import BONES
 from chondra.volume import QUARTER_TURNS, Volume, bounding_box
 
 _LEAST_BONE_MM2 = 300.0  # about the femur and tibia of the outermost slice that still has cartilage
 _LEAST_CONFIDENCE = 0.85
-_WIDEST_FIELD_MM = 600.0
 
 
 def find_knee_in_slice(scan: Volume, network: CoarseNetwork) -> Layout:
@@ -19,8 +18,8 @@ def find_knee_in_slice(scan: Volume, network: CoarseNetwork) -> Layout:
     upright = scan.upright()
     if len(upright.array) > 1:
         raise InputError("is a single slice that is not sagittal; give the whole scan, or a sagittal slice")
-    if (upright.spacing * upright.array.shape).max() > _WIDEST_FIELD_MM:
-        raise InputError(f"spans over {_WIDEST_FIELD_MM:.0f} mm; crop it to the knee, or give the true --pixel-mm")
+    if (upright.spacing * upright.array.shape).max() > WIDEST_FIELD_MM:
+        raise InputError(f"spans over {WIDEST_FIELD_MM:.0f} mm; crop it to the knee, or give the true --pixel-mm")
     image = normalised(_without_padding(upright))
     coarse = CoarseKnee(raw_probabilities(image, network))
     bone_mm2 = np.isin(coarse.labels.array, BONES).sum() * coarse.labels.spacing[1:].prod()
